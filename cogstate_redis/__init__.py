@@ -1,0 +1,1 @@
+"""Shared state for distributed LLM agents, merged atomically on Redis."""

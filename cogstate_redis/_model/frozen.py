@@ -1,0 +1,69 @@
+"""Deeply immutable values, which snapshots can share without copying."""
+
+from __future__ import annotations
+
+from typing import Any, NoReturn, Self
+
+from pydantic import BaseModel, ConfigDict, model_validator
+
+
+def _refuse(*_args: object, **_kwargs: object) -> NoReturn:
+    raise TypeError("this value is frozen, since snapshots share it: edit a copy")
+
+
+class FrozenList(list[Any]):
+    __slots__ = ()
+    append = clear = extend = insert = pop = remove = reverse = sort = _refuse
+    __setitem__ = __delitem__ = __iadd__ = __imul__ = _refuse
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return FrozenList, (list(self),)
+
+    def __deepcopy__(self, memo: object) -> Any:
+        return thaw(self)
+
+
+class FrozenDict(dict[Any, Any]):
+    __slots__ = ()
+    clear = pop = popitem = setdefault = update = _refuse
+    __setitem__ = __delitem__ = __ior__ = _refuse
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return FrozenDict, (dict(self),)
+
+    def __deepcopy__(self, memo: object) -> Any:
+        return thaw(self)
+
+
+def freeze(value: Any) -> Any:
+    """A read-only copy of a JSON value that still equals it."""
+    if isinstance(value, dict):
+        return FrozenDict({key: freeze(item) for key, item in value.items()})
+    if isinstance(value, list):
+        return FrozenList([freeze(item) for item in value])
+    return value
+
+
+def thaw(value: Any) -> Any:
+    """A plain, editable copy of a JSON value."""
+    if isinstance(value, dict):
+        return {key: thaw(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [thaw(item) for item in value]
+    return value
+
+
+class Frozen(BaseModel):
+    """A model that keeps unknown fields and cannot be edited at any depth.
+
+    A subclass must keep its own declared fields immutable too.
+    """
+
+    model_config = ConfigDict(frozen=True, extra="allow", allow_inf_nan=False)
+
+    @model_validator(mode="after")
+    def _freeze_unknown_fields(self) -> Self:
+        if extra := self.__pydantic_extra__:
+            for name, value in extra.items():
+                extra[name] = freeze(value)
+        return self

@@ -1,0 +1,1 @@
+"""The logic, written once, as generators that yield effects."""

@@ -1,0 +1,1 @@
+"""The storage format: keys, script arguments and replies."""
