@@ -1,0 +1,1 @@
+"""Servers, faults and helpers for the tests and the benchmarks."""

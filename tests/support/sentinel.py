@@ -1,0 +1,121 @@
+"""A master, its replica and their sentinels on loopback."""
+
+import redis
+
+from tests.support.servers import FAST_REPLICATION, Server, ServerGroup
+from tests.support.waiting import wait_until
+
+
+class SentinelGroup(ServerGroup):
+    """Two data `nodes`, watched by `sentinels` under the name `service`."""
+
+    service = "cogstate"
+
+    def __init__(self, binary=None, *options, sentinels=3, down_after_ms=1000):
+        self._binary = binary
+        self._options = (*FAST_REPLICATION, *options)
+        self._sentinel_count = sentinels
+        self._down_after_ms = down_after_ms
+
+    @property
+    def addresses(self):
+        """The sentinels' (host, port) pairs."""
+        return [("127.0.0.1", sentinel.port) for sentinel in self.sentinels]
+
+    @property
+    def url(self):
+        """A URL that names every sentinel and the service."""
+        hosts = ",".join(f"{host}:{port}" for host, port in self.addresses)
+        return f"redis+sentinel://{hosts}/{self.service}"
+
+    @property
+    def master(self):
+        """The node that the first running sentinel names as master."""
+        port = self._master_ports()[0]
+        return next(node for node in self.nodes if node.port == port)
+
+    @property
+    def replica(self):
+        """The other node."""
+        master = self.master
+        return next(node for node in self.nodes if node is not master)
+
+    def client(self, **options):
+        """Return a redis-py client that follows the master. The caller closes it."""
+        return redis.Sentinel(self.addresses).master_for(self.service, **options)
+
+    def failover(self):
+        """Promote the replica while the master lives, and return the new master.
+
+        The old master takes writes, which are then lost, until the promotion is known to all.
+        """
+        old, new = self.master, self.replica
+        wait_until(
+            lambda: self._running_sentinels()[0].call("SENTINEL", "FAILOVER", self.service),
+            ignoring=redis.ResponseError,
+            interval=0.05,
+        )
+        self._wait_for_master(new)
+        self._demote(old, new)
+        return new
+
+    def kill_master(self, *, wait=True):
+        """Crash the master and return it; with `wait`, once the replica has taken over."""
+        old, new = self.master, self.replica
+        old.kill()
+        if wait:
+            self._wait_for_master(new)
+        return old
+
+    def revive(self, node):
+        """Start a killed node and wait until it follows the other one."""
+        master = next(other for other in self.nodes if other is not node)
+        self._wait_for_master(master)
+        node.start()
+        self._demote(node, master)
+
+    def _demote(self, node, master):
+        # The sentinels do the same, but only after several seconds.
+        node.call("REPLICAOF", "127.0.0.1", master.port)
+        node.call("CLIENT", "KILL", "TYPE", "normal")
+        wait_until(node.is_synced_replica, ignoring=redis.RedisError)
+
+    def _running_sentinels(self):
+        return [sentinel for sentinel in self.sentinels if sentinel.pid is not None]
+
+    def _master_ports(self):
+        question = ("SENTINEL", "GET-MASTER-ADDR-BY-NAME", self.service)
+        return [int(sentinel.call(*question)[1]) for sentinel in self._running_sentinels()]
+
+    def _wait_for_master(self, node):
+        what = f"the sentinels to name {node}"
+        wait_until(lambda: set(self._master_ports()) == {node.port}, 60, what=what, interval=0.05)
+
+    def _form(self):
+        self.nodes = [self._add(Server(self._binary, *self._options)) for _ in range(2)]
+        master, replica = self.nodes
+        self._demote(replica, master)
+        count = self._sentinel_count
+        self.sentinels = [self._add(_Sentinel(self._binary)) for _ in range(count)]
+        for sentinel in self.sentinels:
+            sentinel.call("SENTINEL", "DEBUG", "INFO-PERIOD", 200, "PUBLISH-PERIOD", 200)
+            quorum = count // 2 + 1
+            sentinel.call("SENTINEL", "MONITOR", self.service, "127.0.0.1", master.port, quorum)
+            timeouts = ("down-after-milliseconds", self._down_after_ms, "failover-timeout", 3000)
+            sentinel.call("SENTINEL", "SET", self.service, *timeouts)
+
+        def ready_for_failover(sentinel):
+            with sentinel.client() as client:
+                replicas = client.sentinel_slaves(self.service)
+                others = client.sentinel_sentinels(self.service)
+            links = [replica.get("master-link-status") for replica in replicas]
+            return links == ["ok"] and len(others) == count - 1
+
+        wait_until(lambda: all(map(ready_for_failover, self.sentinels)), interval=0.05)
+
+
+class _Sentinel(Server):
+    def _arguments(self):
+        config = self.directory / "sentinel.conf"
+        config.touch()
+        return [str(config), "--sentinel", *super()._arguments()]
