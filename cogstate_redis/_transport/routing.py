@@ -1,0 +1,205 @@
+"""Knows which server a request belongs to, and finds out again after a fault."""
+
+from __future__ import annotations
+
+from binascii import crc_hqx
+from bisect import bisect_right
+from collections.abc import Callable, Sequence
+from time import monotonic
+from typing import Any
+
+from cogstate_redis._effects import Fault, Request, Trouble
+from cogstate_redis._transport.exchange import Command, Exchange, Steps
+from cogstate_redis._transport.faults import ErrorReply, lost, reply_fault
+from cogstate_redis._transport.target import Target, split_address
+
+# One silent server must not use up the time in which the others could be asked.
+_PROBE_SECONDS = 1.0
+
+
+def key_slot(key: bytes) -> int:
+    """The Cluster slot of a key, going by its hash tag if it has one."""
+    start = key.find(b"{") + 1
+    if start:
+        end = key.find(b"}", start)
+        if end > start:
+            key = key[start:end]
+    return crc_hqx(key, 0) & 16383
+
+
+class Router:
+    """Routes to a single server. Threads share it, so its state is replaced and never edited."""
+
+    def __init__(self, target: Target, retire: Callable[[str], None]) -> None:
+        self._target = target
+        self._retire = retire
+        self.masters = target.seeds
+        # While this is set, `refresh` must come before `route`.
+        self.stale = False
+
+    def route(self, request: Request) -> str:
+        """The server to send a request to."""
+        return self.masters[0]
+
+    def suspect(self, node: str) -> None:
+        """Notes that a server failed, or may have lost its role."""
+
+    def refresh(self, deadline: float) -> Steps[Fault | None]:
+        """Learns the topology. Gives a fault only when there is nothing to go on."""
+        yield from ()
+        return None
+
+    def redirect(self, error: ErrorReply, source: str) -> str | None:
+        """The server that a MOVED or ASK reply points to, if this target can follow it."""
+        return None
+
+
+class _DiscoveringRouter(Router):
+    """Asks one server after another, beginning with the one that last answered."""
+
+    def __init__(self, target: Target, retire: Callable[[str], None]) -> None:
+        super().__init__(target, retire)
+        self.masters = []
+        self.stale = True
+        self._informants = target.seeds
+
+    def _questions(self) -> Sequence[Command]:
+        raise NotImplementedError
+
+    def _learn(self, informant: str, replies: list[Any]) -> Fault | None:
+        raise NotImplementedError
+
+    def _ask_first(self, node: str) -> None:
+        self._informants = [node, *(other for other in self._informants if other != node)]
+
+    def _ask_last(self, node: str) -> None:
+        if node in self._informants:
+            self._informants = [*(other for other in self._informants if other != node), node]
+
+    def _set_masters(self, masters: list[str]) -> None:
+        former, self.masters = self.masters, masters
+        for node in former:
+            if node not in masters:
+                self._retire(node)
+
+    def refresh(self, deadline: float) -> Steps[Fault | None]:
+        faults: list[Fault] = []
+        informants = self._informants
+        for node in informants:
+            limit = deadline
+            if node != informants[-1]:
+                limit = min(deadline or float("inf"), monotonic() + _PROBE_SECONDS)
+            (replies,) = yield [Exchange(node, self._questions(), limit)]
+            fault = self._study(node, replies)
+            if fault is None:
+                self._ask_first(node)
+                self.stale = False
+                return None
+            faults.append(fault)
+            self._ask_last(node)
+            if deadline and monotonic() >= deadline:
+                break
+        if self.masters:
+            # The known masters may well be fine. If not, their faults bring us back here.
+            self.stale = False
+            return None
+        fault = next((f for f in faults if f.trouble is not Trouble.TRANSIENT), faults[0])
+        return Fault(fault.trouble, False, fault.address, fault.detail, fault.cause)
+
+    def _study(self, node: str, replies: list[Any]) -> Fault | None:
+        for reply in replies:
+            if isinstance(reply, Fault):
+                return reply
+            if isinstance(reply, ErrorReply):
+                fault = reply_fault(reply, node)
+                fault.detail = f"{self._target.topology} discovery failed: {fault.detail}"
+                return fault
+        try:
+            return self._learn(node, replies)
+        except Exception as error:  # A malformed reply, or the caller's address_remap.
+            detail = f"{self._target.topology} discovery failed: {error!r}"
+            return Fault(Trouble.OTHER, False, node, detail, error)
+
+
+class SentinelRouter(_DiscoveringRouter):
+    """Routes to the master that the Sentinels name."""
+
+    def suspect(self, node: str) -> None:
+        # The Sentinel that named this master may be the one that is out of date.
+        self._ask_last(self._informants[0])
+        self.stale = True
+
+    def _questions(self) -> Sequence[Command]:
+        service = self._target.service.encode()
+        questions = [(b"SENTINEL", b"GET-MASTER-ADDR-BY-NAME", service)]
+        if self._target.min_other_sentinels:
+            questions.append((b"SENTINEL", b"MASTER", service))
+        return questions
+
+    def _learn(self, informant: str, replies: list[Any]) -> Fault | None:
+        if replies[0] is None:
+            detail = f"the Sentinel knows no service named {self._target.service!r}"
+            return Fault(Trouble.OTHER, False, informant, detail)
+        if self._target.min_other_sentinels:
+            peers = replies[1][replies[1].index(b"num-other-sentinels") + 1]
+            if int(peers) < self._target.min_other_sentinels:
+                return lost(informant, "the Sentinel sees too few others", maybe_ran=False)
+        host, port = replies[0]
+        self._set_masters([self._target.announced(host.decode(), int(port))])
+        return None
+
+
+class ClusterRouter(_DiscoveringRouter):
+    """Routes by hash slot."""
+
+    def __init__(self, target: Target, retire: Callable[[str], None]) -> None:
+        super().__init__(target, retire)
+        # The first slot of each range, and its master.
+        self._ranges: tuple[list[int], list[str]] = ([], [])
+
+    def route(self, request: Request) -> str:
+        if request.node is not None:
+            return request.node
+        if not request.keys:
+            return next((n for n in self._informants if n in self.masters), self.masters[0])
+        starts, owners = self._ranges
+        # A slot that nobody serves goes to a neighbour, which redirects or refuses it.
+        return owners[bisect_right(starts, key_slot(request.keys[0])) - 1]
+
+    def suspect(self, node: str) -> None:
+        self._ask_last(node)
+        self.stale = True
+
+    def redirect(self, error: ErrorReply, source: str) -> str | None:
+        node = self._announced(*split_address(error.text.split()[2]), source)
+        if error.code == "MOVED":
+            self._ask_first(node)
+            self.stale = True
+        return node
+
+    def _announced(self, host: str, port: int, source: str) -> str:
+        # A node that does not know its own address means "the host at which you reached me".
+        return self._target.announced(split_address(source)[0] if host in ("", "?") else host, port)
+
+    def _questions(self) -> Sequence[Command]:
+        return [(b"CLUSTER", b"SLOTS")]
+
+    def _learn(self, informant: str, replies: list[Any]) -> Fault | None:
+        if not replies[0]:
+            return lost(informant, "the Cluster has no slots assigned", maybe_ran=False)
+        starts, owners, members = [], [], []
+        for start, _, *servers in sorted(replies[0], key=lambda row: row[0]):
+            nodes = [self._announced((s[0] or b"").decode(), s[1], informant) for s in servers]
+            starts.append(start)
+            owners.append(nodes[0])
+            members += nodes
+        self._ranges = starts, owners
+        self._informants = list(dict.fromkeys([*owners, *members, *self._target.seeds]))
+        self._set_masters(list(dict.fromkeys(owners)))
+        return None
+
+
+def router_for(target: Target, retire: Callable[[str], None]) -> Router:
+    """The router for a target. It calls `retire` with each server that stops being a master."""
+    kinds: dict[str, type[Router]] = {"sentinel": SentinelRouter, "cluster": ClusterRouter}
+    return kinds.get(target.topology, Router)(target, retire)

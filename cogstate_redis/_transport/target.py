@@ -1,0 +1,88 @@
+"""Where a store's servers are, and how to connect to them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal, TypeAlias
+
+Topology: TypeAlias = Literal["standalone", "sentinel", "cluster", "memory"]
+
+DEFAULT_TIMEOUT = 5.0
+DEFAULT_MAX_CONNECTIONS = 64
+
+
+def join_address(host: str, port: int) -> str:
+    """The name by which a TCP server is known throughout the transport."""
+    return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+
+
+def split_address(node: str) -> tuple[str, int]:
+    """The host and the port in a server's name, or in a redirection."""
+    host, _, port = node.rpartition(":")
+    return host.strip("[]"), int(port)
+
+
+@dataclass(frozen=True, slots=True)
+class Dialer:
+    """A redis-py connection class with its settings."""
+
+    connection_class: Callable[..., Any]
+    settings: Mapping[str, Any] = field(repr=False)
+
+    @property
+    def timeout(self) -> float:
+        """How long a server may stay silent when it owes a reply."""
+        return float(self.settings.get("socket_timeout") or DEFAULT_TIMEOUT)
+
+    @property
+    def connect_timeout(self) -> float:
+        """How long a server may take to accept a connection."""
+        return float(self.settings.get("socket_connect_timeout") or self.timeout)
+
+    def connection(self, node: str, limit: float) -> Any:
+        """An unopened connection to `node`, no step of whose handshake outlasts `limit`."""
+        settings = {
+            **self.settings,
+            "protocol": 2,
+            "socket_timeout": min(self.timeout, limit),
+            "socket_connect_timeout": min(self.connect_timeout, limit),
+        }
+        if "path" not in settings:
+            settings["host"], settings["port"] = split_address(node)
+        return self.connection_class(**settings)
+
+
+@dataclass(slots=True)
+class Target:
+    """A parsed URL, or what was copied from a caller's client."""
+
+    topology: Topology
+    address: str
+    # The one server, the Cluster's first nodes, or the Sentinels.
+    seeds: list[str]
+    dialer: Dialer
+    max_connections: int = DEFAULT_MAX_CONNECTIONS
+    # Turns an address that a server announces into one that this machine can reach.
+    remap: Callable[[tuple[str, int]], tuple[str, int]] | None = None
+    service: str = ""
+    sentinels: Mapping[str, Dialer] = field(default_factory=dict)
+    min_other_sentinels: int = 0
+
+    def dialer_for(self, node: str) -> Dialer:
+        """Sentinels have credentials of their own."""
+        return self.sentinels.get(node, self.dialer)
+
+    def announced(self, host: str, port: int) -> str:
+        """The name of a server that another one told us about."""
+        if self.remap is not None:
+            host, port = self.remap((host, port))
+        return join_address(host, port)
+
+
+@dataclass(slots=True)
+class Status:
+    """What all parts of one transport need to know about it."""
+
+    closed: bool = False
+    reached: bool = False
