@@ -1,4 +1,4 @@
-"""Real tool-calling runs from Sierra's tau-bench. They are optional and kept outside the project."""
+"""Real tool-calling runs from Sierra's tau-bench: optional, and kept outside the project."""
 
 import json
 from pathlib import Path

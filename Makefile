@@ -1,0 +1,55 @@
+# Each target makes the virtual environment that it needs. ARGS goes to the program it runs.
+PYTHON ?= python3
+DEMO := .venv-demo
+DEV := .venv
+
+.PHONY: help demo test lint chaos bench sync
+help:
+	@echo "make demo    run a team of workers on one shared state"
+	@echo "make test    run the tests, in memory and on every real server found"
+	@echo "make lint    check style, types, imports, Lua (needs luacheck) and generated code"
+	@echo "make chaos   inject faults into real servers and check the history"
+	@echo "make bench   measure speed beside the peers"
+	@echo "make sync    generate the sync API from the async one"
+
+demo: $(DEMO)/.installed
+	$(DEMO)/bin/cogstate demo $(ARGS)
+
+test: $(DEV)/.installed
+	$(DEV)/bin/python -m pytest -n 2 --dist worksteal $(ARGS)
+
+lint: $(DEV)/.installed
+	$(DEV)/bin/ruff check .
+	$(DEV)/bin/ruff format --check .
+	$(DEV)/bin/mypy
+	$(DEV)/bin/lint-imports
+	luacheck --quiet lua
+	$(DEV)/bin/python tools/generate_sync.py --check
+
+chaos: $(DEV)/.installed
+	$(DEV)/bin/python -m tests.chaos $(ARGS)
+
+bench: $(DEV)/.installed-bench
+	$(DEV)/bin/python -m benchmarks $(ARGS)
+
+sync: $(DEV)/.installed
+	$(DEV)/bin/python tools/generate_sync.py $(ARGS)
+
+$(DEMO)/.installed: pyproject.toml | $(DEMO)/bin/pip
+	$(DEMO)/bin/python -m pip install --quiet --disable-pip-version-check --editable .
+	@touch $@
+
+# Dependency groups need pip 25.1.
+$(DEV)/.installed: pyproject.toml | $(DEV)/bin/pip
+	$(DEV)/bin/python -m pip install --quiet "pip>=25.1"
+	$(DEV)/bin/python -m pip install --quiet --editable ".[all]" --group dev
+	@touch $@
+
+$(DEV)/.installed-bench: $(DEV)/.installed
+	$(DEV)/bin/python -m pip install --quiet --group bench
+	@touch $@
+
+$(DEMO)/bin/pip $(DEV)/bin/pip: %/bin/pip:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' || \
+		{ echo "Python 3.11 or later is needed. Name one: make PYTHON=python3.12 ..."; exit 1; }
+	$(PYTHON) -m venv $*
