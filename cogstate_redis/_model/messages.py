@@ -83,6 +83,11 @@ class Message(Frozen):
         """The text, without images, calls or thinking blocks. Empty when there is none."""
         return dialect_of(self.__pydantic_extra__).text(self.__pydantic_extra__)
 
+    @property
+    def model_fields_set(self) -> set[str]:
+        """The keys that are present."""
+        return set(self.__pydantic_extra__)
+
     def to_dict(self) -> dict[str, Any]:
         """A plain, editable dict, equal to the one that the message was made from."""
         return {key: thaw(value) for key, value in self.__pydantic_extra__.items()}
@@ -121,6 +126,8 @@ class Message(Frozen):
 _set_extra = vars(BaseModel)["__pydantic_extra__"].__set__
 _set_fields_set = vars(BaseModel)["__pydantic_fields_set__"].__set__
 _set_private = vars(BaseModel)["__pydantic_private__"].__set__
+# Pydantic consults this only for declared fields. A set per message would double its size.
+_NO_FIELDS: set[str] = set()
 
 
 def _trusted(data: dict[str, Any]) -> Message:
@@ -130,7 +137,7 @@ def _trusted(data: dict[str, Any]) -> Message:
             data[key] = freeze(value)
     message = object.__new__(Message)
     _set_extra(message, FrozenDict(data))
-    _set_fields_set(message, set(data))
+    _set_fields_set(message, _NO_FIELDS)
     _set_private(message, None)
     return message
 
