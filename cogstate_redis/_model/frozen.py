@@ -1,10 +1,8 @@
 """Deeply immutable values, which snapshots can share without copying."""
 
-from __future__ import annotations
+from typing import TYPE_CHECKING, Annotated, Any, NoReturn
 
-from typing import Any, NoReturn, Self
-
-from pydantic import BaseModel, ConfigDict, model_validator
+from pydantic import AfterValidator, BaseModel, ConfigDict
 
 
 def _refuse(*_args: object, **_kwargs: object) -> NoReturn:
@@ -12,6 +10,8 @@ def _refuse(*_args: object, **_kwargs: object) -> NoReturn:
 
 
 class FrozenList(list[Any]):
+    """A list that refuses edits. Its deep copy is a plain list."""
+
     __slots__ = ()
     append = clear = extend = insert = pop = remove = reverse = sort = _refuse
     __setitem__ = __delitem__ = __iadd__ = __imul__ = _refuse
@@ -24,6 +24,8 @@ class FrozenList(list[Any]):
 
 
 class FrozenDict(dict[Any, Any]):
+    """A dict that refuses edits. Its deep copy is a plain dict."""
+
     __slots__ = ()
     clear = pop = popitem = setdefault = update = _refuse
     __setitem__ = __delitem__ = __ior__ = _refuse
@@ -61,9 +63,11 @@ class Frozen(BaseModel):
 
     model_config = ConfigDict(frozen=True, extra="allow", allow_inf_nan=False)
 
-    @model_validator(mode="after")
-    def _freeze_unknown_fields(self) -> Self:
-        if extra := self.__pydantic_extra__:
-            for name, value in extra.items():
-                extra[name] = freeze(value)
-        return self
+    # Typed rather than validated model-wide, so a value without unknown fields pays nothing.
+    if not TYPE_CHECKING:
+        __pydantic_extra__: dict[str, Annotated[Any, AfterValidator(freeze)]]
+
+    @property
+    def model_extra(self) -> dict[str, Any]:
+        """The fields that this version does not know, read-only."""
+        return FrozenDict(self.__pydantic_extra__ or {})
