@@ -8,8 +8,9 @@ import orjson
 from pydantic.fields import FieldInfo
 
 from cogstate_redis._model.core_types import CoreTypes, Node
-from cogstate_redis._model.exact import describe
+from cogstate_redis._model.exact import describe, refuse_clear
 from cogstate_redis._model.messages import decode_messages, encode_messages
+from cogstate_redis._model.shortcuts import Shortcut, shortcut_for
 from cogstate_redis.errors import InvalidInput, SchemaMismatch
 
 MAX_COUNTER = 2**53 - 1
@@ -37,6 +38,7 @@ class FieldCodec:
         self.shareable = types.is_immutable(item)
         self._exact = types.exact(node, collection=self.is_collection)
         self._parse = types.validator(_list_of(item)).validate_json
+        self._shortcut = None if types.constrains_text else shortcut_for(types.resolve(item))
 
     def default(self) -> Any:
         """A fresh, validated default."""
@@ -45,8 +47,15 @@ class FieldCodec:
 
     def encode(self, value: object, where: str = "") -> list[bytes]:
         """The lines of a whole value. Errors call it `where`, or else by the field's name."""
+        if self._shortcut and None not in (lines := self._quick_lines(value, self._shortcut)):
+            return lines
         where = where or self.name
+        refuse_clear(value, where)
         return self._lines(*self._exact.dump(self._exact.validate(value, where), where))
+
+    def _quick_lines(self, value: object, shortcut: Shortcut) -> list[Any]:
+        """The lines by way of `shortcut`, with None wherever it does not apply."""
+        return [shortcut(value)]
 
     def _lines(self, plain: Any, text: bytes) -> list[bytes]:
         return [text]
@@ -98,6 +107,9 @@ class ListCodec(FieldCodec):
     is_collection = True
     _item_key = "items_schema"
 
+    def _quick_lines(self, value: object, shortcut: Shortcut) -> list[Any]:
+        return list(map(shortcut, value)) if type(value) is list else [None]
+
     def _lines(self, plain: Any, text: bytes) -> list[bytes]:
         return [text[1:-1]] if len(plain) == 1 else list(map(orjson.dumps, plain))
 
@@ -135,6 +147,15 @@ class MapCodec(FieldCodec):
         self._keys = types.exact(_list_of(key) | {"strict": False})
         self._parse_keys = types.validator(_list_of(key)).validate_json
         self._plain_keys = key["type"] == "str"
+        self._key_shortcut = shortcut_for(key)
+
+    def _quick_lines(self, value: object, shortcut: Shortcut) -> list[Any]:
+        if type(value) is not dict or not self._key_shortcut:
+            return [None]
+        lines: list[bytes | None] = []
+        for key, item in value.items():
+            lines += self._key_shortcut(key), shortcut(item)
+        return lines
 
     def _lines(self, plain: Any, text: bytes) -> list[bytes]:
         lines: list[bytes] = []

@@ -12,11 +12,13 @@ from pydantic import (
     GetJsonSchemaHandler,
     GetPydanticSchema,
     SerializerFunctionWrapHandler,
+    field_validator,
     model_serializer,
     model_validator,
 )
 from pydantic_core import CoreSchema, core_schema
 
+from cogstate_redis._model.exact import refuse_clear
 from cogstate_redis._model.reference import apply_update
 from cogstate_redis._model.rules import CLEAR, Append, Clear, Merge
 from cogstate_redis._model.signals import CognitiveSignal
@@ -97,6 +99,14 @@ class CognitiveStateUpdate(BaseModel):
     replace_working_notes: list[WorkingNote] | None = None
     replace_failure_records: list[FailureRecord] | None = None
     replace_negative_knowledge: list[NegativeKnowledge] | None = None
+
+    @field_validator(
+        "input", "confidence", "loaded_memories", "error_history", "quality_trend", mode="before"
+    )
+    @classmethod
+    def _not_clearable(cls, value: Any) -> Any:
+        refuse_clear(value, "not clearable")
+        return value
 
     @model_validator(mode="before")
     @classmethod

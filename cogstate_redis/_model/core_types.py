@@ -39,6 +39,7 @@ class CoreTypes:
         root = self.resolve(root["schema"] if root["type"] == "definitions" else root)
         self._config = root.get("config")
         self._fields = root["schema"]["fields"]
+        self.constrains_text = any(option.startswith("str_") for option in model.model_config)
 
     def resolve(self, node: Node) -> Node:
         """`node` without the references and the default around it."""
@@ -100,6 +101,12 @@ class CoreTypes:
             case "nullable" | "union" | "tagged-union" | "tuple" | "frozenset" | "function-before":
                 children = list(_children(node))
                 return bool(children) and all(self.is_immutable(c, seen) for c in children)
+            case "function-after":
+                # A validator can return anything, but those of our own types are known.
+                owner = getattr(node["function"]["function"], "__module__", None) or ""
+                return owner.startswith("cogstate_redis.") and self.is_immutable(
+                    node["schema"], seen
+                )
             case "model":
                 return node["cls"] in seen or self._is_frozen(node, (*seen, node["cls"]))
             case kind:

@@ -12,6 +12,7 @@ import orjson
 from pydantic import BaseModel, ValidationError
 from pydantic_core import SchemaSerializer, SchemaValidator
 
+from cogstate_redis._model.rules import CLEAR
 from cogstate_redis.errors import InvalidInput
 
 MAX_DEPTH = 100
@@ -62,6 +63,20 @@ class ExactJson:
         return plain, text
 
 
+def refuse_clear(value: object, where: str) -> None:
+    """Refuses CLEAR as a value or an item: pydantic would coerce it, an enum, to 1 or "1"."""
+    if isinstance(value, dict):
+        items: Iterable[object] = value.values()
+    else:
+        items = value if isinstance(value, list | tuple | set) else (value,)
+    for item in items:
+        if item is CLEAR:
+            raise InvalidInput(
+                f"{where}: CLEAR only empties a whole optional field; "
+                "use replace_<field> for a collection, or remove_<field> for keys of a map"
+            )
+
+
 def describe(where: str, error: Exception) -> str:
     """One line for an error of validation: the path, then the cause."""
     return str(_refusal(where, _fault_of(error)))
@@ -85,18 +100,14 @@ def _fault_of(error: Exception) -> _Fault:
 
 
 def _too_deep(plain: object, limit: int) -> bool:
-    level: list[Any] = [plain]
+    level: list[Any] = [plain] if isinstance(plain, dict | list) else []
     for _ in range(limit):
-        level = (
-            [
-                child
-                for parent in level
-                for child in (parent.values() if type(parent) is dict else parent)
-                if type(child) in (dict, list)
-            ]
-            if isinstance(plain, dict | list)
-            else []
-        )
+        level = [
+            child
+            for parent in level
+            for child in (parent.values() if type(parent) is dict else parent)
+            if type(child) in (dict, list)
+        ]
         if not level:
             return False
     return True

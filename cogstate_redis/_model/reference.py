@@ -12,6 +12,7 @@ from typing import Any, TypeVar, get_args
 
 from pydantic import BaseModel, TypeAdapter, ValidationError
 
+from cogstate_redis._model.exact import refuse_clear
 from cogstate_redis._model.frozen import Frozen
 from cogstate_redis._model.names import names_of, unknown_name
 from cogstate_redis._model.rules import CLEAR, Add, Append, Merge, Messages, Once
@@ -87,8 +88,9 @@ def _merged(state: BaseModel, name: str, request: dict[str, Any]) -> Any:
             raise InvalidInput(f"{name} cannot be cleared")
         if isinstance(rule, Add) and isinstance(value, bool):
             raise InvalidInput(f"{name} is a counter, and takes no bool")
-        data = {name: None if value is CLEAR else value}
-        probe = model.model_validate(data, by_alias=True, by_name=True)
+        value = None if value is CLEAR else value
+        refuse_clear(value, name)
+        probe = model.model_validate({name: value}, by_alias=True, by_name=True)
         return probe.__dict__[name]
 
     given = {prefix: valid(value) for prefix, value in request.items() if prefix != "remove"}
