@@ -37,7 +37,7 @@ class AsyncLink(asyncio.BufferedProtocol):
         self._transport: Any = writer.transport
         self._readable = readiness(writer.get_extra_info("socket").fileno())
         self._reader = hiredis.Reader(replyError=faults.ErrorReply)
-        self._buffer = bytearray(READ_SIZE)
+        self._buffer: Any = bytearray(READ_SIZE)
         self._view = memoryview(self._buffer)
         self._pending: deque[_Pending] = deque()
         self._outbox: list[bytes] = []
@@ -172,7 +172,7 @@ class AsyncLink(asyncio.BufferedProtocol):
         self._alarm = self._loop.call_later(max(at - now, _MIN_ALARM_SECONDS), self._expire)
 
     def _expire(self) -> None:
-        """Fails the exchanges that have waited too long. They stay queued to absorb a late reply."""
+        """Fails exchanges that have waited too long. They stay queued to absorb a late reply."""
         now = monotonic()
         self._alarm, self._alarm_at = None, math.inf
         unsent = self._transport.get_write_buffer_size()

@@ -10,12 +10,10 @@ from contextlib import suppress
 from time import monotonic
 from typing import Any, TypeAlias
 
-from hiredis import pack_command
-
 from cogstate_redis._effects import Fault
 from cogstate_redis._transport import faults
 from cogstate_redis._transport.async_link import AsyncLink
-from cogstate_redis._transport.exchange import MAX_IDLE, Command, Heartbeat, Lane, patience
+from cogstate_redis._transport.exchange import MAX_IDLE, Command, Heartbeat, Lane, pack, patience
 from cogstate_redis._transport.faults import FAILED, ErrorReply
 from cogstate_redis._transport.target import Status, Target
 
@@ -40,12 +38,14 @@ class AsyncWire:
         )
         self._links: set[AsyncLink] = set()
         self._openings: set[_Opening] = set()
+        # Loading certificates stalls the loop, so it is done once for each server.
+        self._tls: dict[str, Any] = {}
 
     def exchange(
         self, node: str, commands: Sequence[Command], deadline: float, block: float, lane: Lane
     ) -> Awaitable[list[Any]]:
         """Gives one answer for each command. The usual case costs a future and no coroutine."""
-        payload, count = b"".join(map(pack_command, commands)), len(commands)
+        payload, count = b"".join(map(pack, commands)), len(commands)
         if lane is _QUICK and len(payload) <= _MAX_SHARED_BYTES:
             link = self._shared.get(node)
             if link is not None and link.is_fresh():
@@ -109,7 +109,7 @@ class AsyncWire:
             return link
         listener = AsyncSocketListener(link, report)
         try:
-            (reply,) = await link.submit(pack_command((b"SUBSCRIBE", channel)), 1, deadline, 0.0)
+            (reply,) = await link.submit(pack((b"SUBSCRIBE", channel)), 1, deadline, 0.0)
         except BaseException:
             link.close()
             raise
@@ -149,29 +149,33 @@ class AsyncWire:
         if self._status.closed:
             return faults.closed(node)
         dialer = self._target.dialer_for(node)
-        connection = None
+        connection: Any = None
         try:
             connection = dialer.connection(node, math.inf)
+            if hasattr(connection, "ssl_context"):
+                connection.ssl_context = self._tls.setdefault(node, connection.ssl_context)
             await connection.connect()
             if connection._writer.is_closing() or connection._reader.at_eof():
                 raise ConnectionResetError("the server closed the connection")
             link = AsyncLink(node, dialer.timeout, connection._writer)
             connection._writer = connection._reader = None
         except Exception as error:
+            self._tls.pop(node, None)  # The certificate files may have been renewed.
             return faults.connect_fault(error, node)
         finally:
             if writer := getattr(connection, "_writer", None):
-                connection._writer = None  # type: ignore[union-attr]
+                connection._writer = None
                 writer.transport.abort()
         self._links.add(link)
         link.gone.add_done_callback(lambda _: self._links.discard(link))
         fault: Fault | None = faults.closed(node)
         try:
             if not self._status.closed:
-                (greeting,) = await link.submit(pack_command(faults.GREETING), 1, 0.0, 0.0)
+                (greeting,) = await link.submit(pack(faults.GREETING), 1, 0.0, 0.0)
                 fault = faults.greeting_fault(self._target, node, greeting)
         finally:
             if fault is not None:
+                self._tls.pop(node, None)
                 link.close()
         if fault is not None:
             return fault

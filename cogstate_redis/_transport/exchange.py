@@ -5,11 +5,16 @@ from __future__ import annotations
 import enum
 import select
 from collections.abc import Callable, Generator, Sequence
-from typing import Any, NamedTuple, TypeAlias, TypeVar
+from typing import Any, NamedTuple, TypeAlias, TypeVar, cast
+
+import hiredis
 
 T = TypeVar("T")
 
 Command: TypeAlias = tuple[bytes, ...]
+
+# hiredis declares a tuple of one item.
+pack = cast(Callable[[Command], bytes], hiredis.pack_command)
 
 # Even an attempt made at its deadline gets this long, so that it can have a verdict.
 MIN_WAIT = 0.25

@@ -88,7 +88,7 @@ def as_error_reply(error: Exception) -> ErrorReply:
     text, code = str(error), getattr(error, "status_code", None)
     if code is None and not text.partition(" ")[0].isupper():
         code = "ERR"
-    return ErrorReply(f"{code} {text}" if code else text)
+    return ErrorReply(f"{code} {text}" if code and not text.startswith(code) else text)
 
 
 def connect_fault(error: Exception, node: str) -> Fault:

@@ -10,12 +10,11 @@ from contextlib import contextmanager
 from typing import Any
 
 import fakeredis
-import hiredis
 import redis
 
 from cogstate_redis._effects import Fault, Trouble
 from cogstate_redis._transport import faults
-from cogstate_redis._transport.exchange import Command
+from cogstate_redis._transport.exchange import Command, pack
 from cogstate_redis._transport.target import Dialer, Target
 
 # fakeredis runs one command at a time anyway. One lock lets a fork wait for a quiet moment.
@@ -88,7 +87,7 @@ class MemoryLink:
         connection, self._connection = self._connection, None
         sent = False
         try:
-            connection.send_packed_command([hiredis.pack_command(command)], check_health=False)
+            connection.send_packed_command([pack(command)], check_health=False)
             sent = True
             reply = connection.read_response()
         except redis.ResponseError as error:

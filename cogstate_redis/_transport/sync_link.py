@@ -13,7 +13,7 @@ import hiredis
 
 from cogstate_redis._effects import Fault
 from cogstate_redis._transport import faults
-from cogstate_redis._transport.exchange import READ_SIZE, Command, patience, readiness
+from cogstate_redis._transport.exchange import READ_SIZE, Command, pack, patience, readiness
 from cogstate_redis._transport.target import Target
 
 _NOT_READY = (BlockingIOError, ssl.SSLWantReadError, ssl.SSLWantWriteError)
@@ -67,7 +67,7 @@ class SyncLink:
     def exchange(self, commands: Sequence[Command], deadline: float, block: float) -> list[Any]:
         """Gives one answer for each command. Closes itself if any reply is missing."""
         count = len(commands)
-        payload = b"".join(map(hiredis.pack_command, commands))
+        payload = b"".join(map(pack, commands))
         replies: list[Any] = []
         reader = self._reader
         try:

@@ -1,0 +1,34 @@
+import contextlib
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+import redis.asyncio
+
+from cogstate_redis._transport import AsyncTransport, SyncTransport
+from tests.transport.driving import Awaited, LoopThread
+
+
+@pytest.fixture
+def connect(flavour):
+    """Opens transports of the test's flavour, and closes them afterwards."""
+    with contextlib.ExitStack() as stack:
+        loop = stack.enter_context(LoopThread()).loop if flavour == "async" else None
+
+        def open_one(target):
+            transport = Awaited(AsyncTransport(target), loop) if loop else SyncTransport(target)
+            stack.callback(transport.close)
+            return transport
+
+        yield open_one
+
+
+@pytest.fixture
+def side(flavour):
+    """The redis-py package whose clients suit the test's flavour."""
+    return redis.asyncio if flavour == "async" else redis
+
+
+@pytest.fixture
+def background():
+    with ThreadPoolExecutor(16) as executor:
+        yield executor.submit
