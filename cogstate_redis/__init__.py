@@ -1,1 +1,122 @@
 """Shared state for distributed LLM agents, merged atomically on Redis."""
+
+from cogstate_redis._async.batch import AsyncBatch
+from cogstate_redis._async.conversation import AsyncConversationHandle
+from cogstate_redis._async.lease import AsyncLease
+from cogstate_redis._async.state import AsyncStateHandle
+from cogstate_redis._async.store import AsyncStore
+from cogstate_redis._async.subscription import AsyncSubscription
+from cogstate_redis._async.thinking import AsyncThinkingHandle
+from cogstate_redis._model.change import Change, Operation
+from cogstate_redis._model.cognitive import CognitiveState, CognitiveStateUpdate
+from cogstate_redis._model.conversation import ConversationState, ConversationStateAccess
+from cogstate_redis._model.meditate import meditate
+from cogstate_redis._model.messages import Conversation, Message, ToolCall, ToolDefinition
+from cogstate_redis._model.results import Commit, Compaction, Notice, ObjectInfo, Restoration
+from cogstate_redis._model.rules import CLEAR, Add, Append, Merge, Messages, Once
+from cogstate_redis._model.signals import CognitiveSignal
+from cogstate_redis._model.snapshot import Snapshot
+from cogstate_redis._model.thinking import (
+    FailedAttempt,
+    Hypothesis,
+    MentalModel,
+    OpenQuestion,
+    PriorThinking,
+    ThinkingEntries,
+    ThinkingSummary,
+)
+from cogstate_redis._model.values import (
+    FailureRecord,
+    LobeOutput,
+    NegativeKnowledge,
+    Severity,
+    WorkingNote,
+)
+from cogstate_redis._sync.batch import Batch
+from cogstate_redis._sync.conversation import ConversationHandle
+from cogstate_redis._sync.lease import Lease
+from cogstate_redis._sync.state import StateHandle
+from cogstate_redis._sync.store import Store
+from cogstate_redis._sync.subscription import Subscription
+from cogstate_redis._sync.thinking import ThinkingHandle
+from cogstate_redis.errors import (
+    CogStateError,
+    Corrupted,
+    HistoryDiverged,
+    HistoryTrimmed,
+    InvalidInput,
+    LeaseHeld,
+    LeaseLost,
+    NotDurable,
+    OutcomeUnknown,
+    SchemaMismatch,
+    Unavailable,
+    VersionConflict,
+    WaitTimeout,
+)
+
+__all__ = [
+    "CLEAR",
+    "Add",
+    "Append",
+    "AsyncBatch",
+    "AsyncConversationHandle",
+    "AsyncLease",
+    "AsyncStateHandle",
+    "AsyncStore",
+    "AsyncSubscription",
+    "AsyncThinkingHandle",
+    "Batch",
+    "Change",
+    "CogStateError",
+    "CognitiveSignal",
+    "CognitiveState",
+    "CognitiveStateUpdate",
+    "Commit",
+    "Compaction",
+    "Conversation",
+    "ConversationHandle",
+    "ConversationState",
+    "ConversationStateAccess",
+    "Corrupted",
+    "FailedAttempt",
+    "FailureRecord",
+    "HistoryDiverged",
+    "HistoryTrimmed",
+    "Hypothesis",
+    "InvalidInput",
+    "Lease",
+    "LeaseHeld",
+    "LeaseLost",
+    "LobeOutput",
+    "MentalModel",
+    "Merge",
+    "Message",
+    "Messages",
+    "NegativeKnowledge",
+    "NotDurable",
+    "Notice",
+    "ObjectInfo",
+    "Once",
+    "OpenQuestion",
+    "Operation",
+    "OutcomeUnknown",
+    "PriorThinking",
+    "Restoration",
+    "SchemaMismatch",
+    "Severity",
+    "Snapshot",
+    "StateHandle",
+    "Store",
+    "Subscription",
+    "ThinkingEntries",
+    "ThinkingHandle",
+    "ThinkingSummary",
+    "ToolCall",
+    "ToolDefinition",
+    "Unavailable",
+    "VersionConflict",
+    "WaitTimeout",
+    "WorkingNote",
+    "meditate",
+]

@@ -56,7 +56,7 @@ class CognitiveState(BaseModel):
 
 
 def _or_clear(annotation: Any) -> GetPydanticSchema:
-    """Lets CLEAR through by identity. As an enum in a union, its value would match too."""
+    """Lets CLEAR through by identity, and leaves it out of the JSON Schema."""
 
     def validate(value: Any, handler: Any) -> Any:
         return value if value is CLEAR else handler(value)

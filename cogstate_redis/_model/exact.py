@@ -64,7 +64,7 @@ class ExactJson:
 
 
 def refuse_clear(value: object, where: str) -> None:
-    """Refuses CLEAR as a value or an item: pydantic would coerce it, an enum, to 1 or "1"."""
+    """Refuses CLEAR as a value or an item, with a message that says where it belongs."""
     if isinstance(value, dict):
         items: Iterable[object] = value.values()
     else:

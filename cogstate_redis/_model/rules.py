@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import enum
 from dataclasses import dataclass
 from typing import Final
 
@@ -40,14 +39,15 @@ class Messages:
     """A list of `Message` that grows in commit order, stored as a stream."""
 
 
-class Clear(enum.Enum):
-    """The type of `CLEAR`."""
+class Clear:
+    """The type of `CLEAR`. Not an enum, which pydantic would coerce to its value."""
 
-    CLEAR = enum.auto()
+    def __reduce__(self) -> str:
+        return "CLEAR"
 
     def __repr__(self) -> str:
         return "CLEAR"
 
 
-CLEAR: Final = Clear.CLEAR
+CLEAR: Final = Clear()
 """In an update, sets an optional field to None. As `ttl`, removes the expiry."""

@@ -1,0 +1,181 @@
+"""The handle of a conversation."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+from pydantic import BaseModel
+
+from cogstate_redis._async.handle import AsyncValueHandle
+from cogstate_redis._async.lease import AsyncLease
+from cogstate_redis._async.runtime import Returns
+from cogstate_redis._model.conversation import ConversationState, tool_result
+from cogstate_redis._model.messages import Conversation, Message, ToolCall
+from cogstate_redis._model.results import Commit, Compaction
+from cogstate_redis._model.snapshot import Snapshot
+from cogstate_redis._ops import conversation, read, state
+from cogstate_redis._ops.write import Guards
+
+
+class AsyncConversationHandle(AsyncValueHandle[ConversationState]):
+    """A chat history that many workers append to, from `AsyncStore.conversation()`."""
+
+    async def append(
+        self,
+        *messages: BaseModel | Mapping[str, Any],
+        key: str | None = None,
+        expected_version: int | str | None = None,
+        lease: AsyncLease | None = None,
+    ) -> Commit:
+        """Stores messages exactly as given, in one commit, and counts their user turns.
+
+        Each is a `Message`, a provider's dict or a provider's pydantic object.
+        """
+        op = conversation.append(self._target, messages, Guards(key, expected_version, lease))
+        return await self._driver.run(op, "append", self._target)
+
+    async def add_user_message(
+        self,
+        content: str | list[Any],
+        *,
+        key: str | None = None,
+        expected_version: int | str | None = None,
+        lease: AsyncLease | None = None,
+    ) -> Commit:
+        """Appends a user message, and adds 1 to `turn_count`."""
+        return await self.append(
+            conversation.said("user", content),
+            key=key,
+            expected_version=expected_version,
+            lease=lease,
+        )
+
+    async def add_assistant_text(
+        self,
+        content: str,
+        *,
+        key: str | None = None,
+        expected_version: int | str | None = None,
+        lease: AsyncLease | None = None,
+    ) -> Commit:
+        """Appends an assistant message."""
+        return await self.append(
+            conversation.said("assistant", content),
+            key=key,
+            expected_version=expected_version,
+            lease=lease,
+        )
+
+    async def add_tool_result(
+        self,
+        tool_call_id: str,
+        result: Any,
+        *,
+        key: str | None = None,
+        expected_version: int | str | None = None,
+        lease: AsyncLease | None = None,
+    ) -> Commit:
+        """Appends a tool's result in the OpenAI chat shape. Other dialects use `append`."""
+        return await self.append(
+            tool_result(tool_call_id, result),
+            key=key,
+            expected_version=expected_version,
+            lease=lease,
+        )
+
+    async def set_system_prompt(
+        self,
+        system_prompt: str,
+        *,
+        key: str | None = None,
+        expected_version: int | str | None = None,
+        lease: AsyncLease | None = None,
+    ) -> Commit:
+        """Replaces the system prompt."""
+        update = {"system_prompt": conversation.text(system_prompt, "system_prompt")}
+        op = state.apply(self._target, update, None, Guards(key, expected_version, lease))
+        return await self._driver.run(op, "set_system_prompt", self._target)
+
+    async def messages(self, last: int | None = None) -> list[Message]:
+        """The stored messages, or exactly the `last` ones. To send them, prefer `window`."""
+        op = read.read_field(self._target, "messages", last)
+        found: list[Message] = await self._driver.run(op, "messages", self._target)
+        return found
+
+    async def to_conversation(self) -> Conversation:
+        """The system prompt as a first message, and then every stored message."""
+        return (await self.get()).value.to_conversation()
+
+    async def last_assistant_text(self) -> str | None:
+        """The newest assistant text, passing over tool calls that have none."""
+        op = conversation.last_assistant_text(self._target)
+        return await self._driver.run(op, "last_assistant_text", self._target)
+
+    async def window(
+        self,
+        last: int | None = None,
+        max_tokens: int | None = None,
+        count_tokens: Callable[[Message], Returns[int]] | None = None,
+    ) -> list[Message]:
+        """The longest run of recent messages, within the budget, that a provider accepts.
+
+        Calls stay with their results, and a compaction's summary leads whenever it fits. The
+        system prompt is not included. If not even the last call with its results fits, the result
+        is `InvalidInput`. `count_tokens` counts one message; the default is an estimate.
+        """
+        op = conversation.window(self._target, last, max_tokens, count_tokens)
+        return await self._driver.run(op, "window", self._target)
+
+    async def pending_tool_calls(self) -> list[ToolCall]:
+        """The calls at the end of the conversation that have no result yet."""
+        op = conversation.pending_tool_calls(self._target)
+        return await self._driver.run(op, "pending_tool_calls", self._target)
+
+    async def compact(
+        self,
+        summarize: Callable[[list[Message]], Returns[str]],
+        keep_last: int | None = None,
+        max_tokens: int | None = None,
+        count_tokens: Callable[[Message], Returns[int]] | None = None,
+        *,
+        key: str | None = None,
+        expected_version: int | str | None = None,
+        lease: AsyncLease | None = None,
+    ) -> Compaction:
+        """Swaps the messages that exceed the budget for one summary. With no budget, all of them.
+
+        No lock is held while `summarize` runs, and messages appended meanwhile stay. If those
+        that it read were compacted, popped or deleted meanwhile, the result is `VersionConflict`.
+        """
+        guards = Guards(key, expected_version, lease)
+        op = conversation.compact(
+            self._target, summarize, keep_last, max_tokens, count_tokens, guards
+        )
+        return await self._driver.run(op, "compact", self._target)
+
+    async def rewrite(
+        self,
+        messages: Iterable[BaseModel | Mapping[str, Any]],
+        based_on: Snapshot[ConversationState],
+        *,
+        key: str | None = None,
+        expected_version: int | str | None = None,
+        lease: AsyncLease | None = None,
+    ) -> Commit:
+        """Swaps the messages that the snapshot held for these. Later ones stay behind them."""
+        op = conversation.rewrite(
+            self._target, messages, based_on, Guards(key, expected_version, lease)
+        )
+        return await self._driver.run(op, "rewrite", self._target)
+
+    async def pop(
+        self,
+        *,
+        key: str | None = None,
+        expected_version: int | str | None = None,
+        lease: AsyncLease | None = None,
+    ) -> Message | None:
+        """Removes the last message and returns it, or None if there is none."""
+        op = conversation.pop(self._target, Guards(key, expected_version, lease))
+        return await self._driver.run(op, "pop", self._target)

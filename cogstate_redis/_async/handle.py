@@ -1,0 +1,113 @@
+"""What the handles of all kinds share."""
+
+from __future__ import annotations
+
+from collections.abc import AsyncGenerator, Callable
+from typing import Generic, Self, TypeVar
+
+from cogstate_redis._async.driver import AsyncDriver
+from cogstate_redis._async.lease import AsyncLease
+from cogstate_redis._async.runtime import Returns
+from cogstate_redis._model.change import Change
+from cogstate_redis._model.results import Commit
+from cogstate_redis._model.snapshot import Snapshot
+from cogstate_redis._ops import arguments, copies, read, write
+from cogstate_redis._ops.session import Target
+from cogstate_redis._ops.watch import Watcher
+from cogstate_redis._ops.write import Guards
+
+Value = TypeVar("Value")
+
+
+class AsyncHandle:
+    """Every write takes three guards.
+
+    - `key`: an idempotency key. A repeat returns the first commit and writes nothing.
+    - `expected_version`: a version or a cursor. Any other gives `VersionConflict`.
+    - `lease`: a lease on this object. If it has lapsed, the write gives `LeaseLost`.
+    """
+
+    def __init__(self, driver: AsyncDriver, target: Target) -> None:
+        self._driver, self._target = driver, target
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} {self.id!r}>"
+
+    @property
+    def id(self) -> str:
+        """The id that this handle was made with."""
+        return self._target.id
+
+    def watch(
+        self, after: int | str | None = None, idle_timeout: float | None = None
+    ) -> AsyncGenerator[Change, None]:
+        """Yields each change once and in order, across reconnects.
+
+        `after` is a cursor, a version, `"oldest"` for all that is kept, or None to start when
+        iteration does. The watch ends with the object's deletion or expiry, or after
+        `idle_timeout` quiet seconds; 0 replays what is there. Rather than skip a change, it
+        raises `HistoryTrimmed` or `HistoryDiverged`.
+        """
+        if idle_timeout is not None:
+            arguments.seconds(idle_timeout, "idle_timeout", zero=True)
+        return self._follow(Watcher(self._target, after), idle_timeout)
+
+    async def _follow(
+        self, watcher: Watcher, idle_timeout: float | None
+    ) -> AsyncGenerator[Change, None]:
+        while changes := await self._driver.run(watcher.step(idle_timeout)):
+            for change in changes:
+                yield change
+
+    async def delete(
+        self,
+        *,
+        key: str | None = None,
+        expected_version: int | str | None = None,
+        lease: AsyncLease | None = None,
+    ) -> Commit:
+        """Removes the object, a corrupted one too. Gives version 0 if there was none."""
+        op = write.delete(self._target, Guards(key, expected_version, lease))
+        return await self._driver.run(op, "delete", self._target)
+
+    def lease(self, name: str, ttl: float = 30, wait: float = 0, renew: bool = True) -> AsyncLease:
+        """A context manager that holds the named lease on this object.
+
+        Entering it waits up to `wait` seconds, then raises `LeaseHeld`. The lease lapses `ttl`
+        seconds after its last renewal, which `renew` does in the background.
+        """
+        return AsyncLease(self._driver, self._target, name, ttl, wait, renew)
+
+
+class AsyncValueHandle(AsyncHandle, Generic[Value]):
+    """An object that is read as one value: a state or a conversation."""
+
+    async def get(self, since: Snapshot[Value] | None = None) -> Snapshot[Value]:
+        """One consistent snapshot: the defaults at version 0 if nothing was ever written.
+
+        With `since`, an earlier snapshot, only the changes travel while they are all kept.
+        """
+        return await self._driver.run(read.get(self._target, since), "get", self._target)
+
+    async def wait_for(
+        self, predicate: Callable[[Value], Returns[object]], timeout: float | None = None
+    ) -> Snapshot[Value]:
+        """The first snapshot, from now on, whose value satisfies `predicate`; or `WaitTimeout`."""
+        op = read.wait_for(self._target, predicate, timeout)
+        return await self._driver.run(op, "wait_for", self._target)
+
+    async def at(self, version: int) -> Snapshot[Value]:
+        """The snapshot at an earlier version, or `HistoryTrimmed` past the kept changes."""
+        return await self._driver.run(read.at(self._target, version), "at", self._target)
+
+    async def fork(
+        self, new_id: str, version: int | None = None, *, key: str | None = None
+    ) -> Self:
+        """Copies the object, as it is or as it was at `version`, and returns the copy's handle.
+
+        The copy starts at version 1. An id in use gives `VersionConflict`.
+        """
+        forked = type(self)(self._driver, self._target.sibling(new_id))
+        op = copies.fork(self._target, forked._target, version, Guards(key))
+        await self._driver.run(op, "fork", self._target)
+        return forked

@@ -1,0 +1,38 @@
+"""A lease as a context manager."""
+
+from __future__ import annotations
+
+from typing import Self
+
+from cogstate_redis._async import runtime
+from cogstate_redis._async.driver import AsyncDriver
+from cogstate_redis._ops.lease import Claim
+from cogstate_redis._ops.session import Target
+
+
+class AsyncLease(Claim):
+    """Exclusive work on one object, from `lease()`. It fences writes that pass it as `lease=`."""
+
+    def __init__(
+        self, driver: AsyncDriver, target: Target, name: str, ttl: float, wait: float, renew: bool
+    ) -> None:
+        super().__init__(target, name, ttl, wait)
+        self._driver, self._renews = driver, renew
+        self._repeater: runtime.Repeater | None = None
+
+    async def __aenter__(self) -> Self:
+        await self._driver.run(self._take(), "lease", self._target)
+        if self._renews:
+            self._repeater = runtime.Repeater(
+                self._ttl_ms / 3000, lambda: self._driver.run(self._keep_alive())
+            )
+        return self
+
+    async def __aexit__(self, *_exception: object) -> None:
+        if self._repeater:
+            self._repeater.stop()
+        await self._driver.run(self._release())
+
+    async def renew(self) -> None:
+        """Starts the lease's `ttl` afresh, or raises `LeaseLost`. For use with `renew=False`."""
+        await self._driver.run(self._renew())

@@ -1,0 +1,78 @@
+"""The notices of a whole namespace."""
+
+from __future__ import annotations
+
+import time
+from typing import Any, Self
+
+from cogstate_redis._async import runtime
+from cogstate_redis._async.driver import AsyncDriver
+from cogstate_redis._effects import Fault
+from cogstate_redis._model.results import Notice
+from cogstate_redis._ops.namespace import notice_of
+from cogstate_redis._ops.retry import Backoff
+from cogstate_redis._wire.keys import notice_channel
+from cogstate_redis._wire.refusals import failure
+
+_SLICE_SECONDS = 0.5
+
+
+class AsyncSubscription:
+    """An iterator of `Notice`, and a context manager, from `AsyncStore.subscribe()`.
+
+    It reconnects by itself, and misses what was published meanwhile: `watch` misses nothing.
+    """
+
+    def __init__(self, driver: AsyncDriver, idle_timeout: float | None) -> None:
+        self._driver = driver
+        self._idle_timeout = float("inf") if idle_timeout is None else idle_timeout
+        self._listener: Any = None
+        self._closed = False
+        runtime.start_early(self._listen)
+
+    async def _listen(self) -> None:
+        session = self._driver.session
+        backoff = Backoff(time.monotonic() + session.deadline)
+        while self._listener is None and not self._closed:
+            channel = notice_channel(session.prefix)
+            opened = await self._driver.transport.listen(channel, backoff.deadline)
+            if not isinstance(opened, Fault):
+                self._listener = opened
+            elif not await self._driver.run(backoff.after(opened, session.label)):
+                raise failure(session.label, opened)
+
+    async def _hang_up(self) -> None:
+        listener, self._listener = self._listener, None
+        if listener is not None:
+            await listener.close()
+
+    async def close(self) -> None:
+        """Ends the subscription, and any iteration over it."""
+        self._closed = True
+        await self._hang_up()
+
+    async def __aenter__(self) -> Self:
+        await self._listen()
+        return self
+
+    async def __aexit__(self, *_exception: object) -> None:
+        await self.close()
+
+    def __aiter__(self) -> Self:
+        return self
+
+    async def __anext__(self) -> Notice:
+        deadline = time.monotonic() + self._idle_timeout
+        while not self._closed:
+            if (listener := self._listener) is None:
+                await self._listen()
+                continue
+            heard = await listener.next(max(min(deadline - time.monotonic(), _SLICE_SECONDS), 0))
+            if isinstance(heard, Fault):
+                await self._hang_up()
+            elif heard is not None and (notice := notice_of(heard)):
+                return notice
+            elif time.monotonic() >= deadline:
+                break
+        await self.close()
+        raise StopAsyncIteration

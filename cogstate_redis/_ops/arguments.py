@@ -1,0 +1,52 @@
+"""Checks on users' arguments, made before anything is sent."""
+
+from __future__ import annotations
+
+from cogstate_redis.errors import InvalidInput
+
+MAX_COMMIT_BYTES = 32 * 2**20
+MAX_COMMIT_ITEMS = 100_000
+_MAX_SECONDS = 100 * 365 * 86400
+
+
+def seconds(value: object, name: str, *, zero: bool = False) -> float:
+    if (
+        isinstance(value, bool)
+        or not isinstance(value, int | float)
+        or not 0 <= value <= _MAX_SECONDS
+        or (value == 0 and not zero)
+    ):
+        bound = "from 0 up" if zero else "above 0"
+        raise InvalidInput(f"{name} must be a finite number of seconds {bound}, not {value!r:.60}")
+    return value
+
+
+def milliseconds(value: object, name: str) -> int:
+    return max(round(seconds(value, name) * 1000), 1)
+
+
+def count(value: object, name: str, *, least: int = 0) -> int:
+    if type(value) is not int or not least <= value < 2**53:
+        raise InvalidInput(f"{name} must be a whole number from {least} up, not {value!r:.60}")
+    return value
+
+
+def optional_count(value: object, name: str) -> int | None:
+    return None if value is None else count(value, name)
+
+
+def function(value: object, name: str) -> None:
+    if not callable(value):
+        raise InvalidInput(f"{name} must be a function, not {type(value).__name__}")
+
+
+def within_limits(subject: str, items: int, size: int) -> None:
+    if items > MAX_COMMIT_ITEMS:
+        raise InvalidInput(
+            f"{subject}: this commit has {items:,} items, and the limit is "
+            f"{MAX_COMMIT_ITEMS:,}: split it"
+        )
+    if size > MAX_COMMIT_BYTES:
+        raise InvalidInput(
+            f"{subject}: this commit is {size:,} bytes, and the limit is 32 MiB: split it"
+        )

@@ -1,0 +1,89 @@
+"""Taking, renewing and releasing a lease."""
+
+from __future__ import annotations
+
+import os
+import time
+
+import orjson
+
+from cogstate_redis._effects import Op, Request
+from cogstate_redis._ops import arguments
+from cogstate_redis._ops.retry import Backoff, ask, logger
+from cogstate_redis._ops.session import Target
+from cogstate_redis._wire.keys import escape
+from cogstate_redis._wire.refusals import refusal
+from cogstate_redis._wire.scripts import script
+from cogstate_redis.errors import CogStateError, InvalidInput, LeaseHeld, LeaseLost
+
+
+class Claim:
+    """What the sync and the async lease share."""
+
+    def __init__(self, target: Target, name: str, ttl: float, wait: float) -> None:
+        self._target, self._name = target, name
+        self._escaped = escape(name, "a lease's name")
+        self._key = target.keys.lease(self._escaped)
+        self._ttl_ms = arguments.milliseconds(ttl, "ttl")
+        self._wait = arguments.seconds(wait, "wait", zero=True)
+        self._label = f"{target.label}, lease {name!r}"
+        self._token = ""
+        self._held_until = 0.0
+
+    @property
+    def held(self) -> bool:
+        """Whether the lease is still ours, as far as we know. Only a write's `lease=` is sure."""
+        return time.monotonic() < self._held_until
+
+    def _fence(self, target: Target) -> dict[str, str]:
+        if target.keys.head != self._target.keys.head:
+            raise InvalidInput(f"{target.label}: this lease belongs to {self._target.label}")
+        if not self._token:
+            raise InvalidInput(f"{self._label}: acquire it first, in a `with` block")
+        return {"name": self._escaped, "token": self._token}
+
+    def _run(self, name: str, token: str, life_ms: int, deadline: float = 0.0) -> Op[list[bytes]]:
+        session, sent = self._target.session, time.monotonic()
+        args = [token.encode() + b" " + session.author, b"%d" % life_ms]
+        request = Request(script(name), [self._key], args, deadline)
+        reply: list[bytes] = yield from ask(session, self._label, request)
+        if reply[0] not in (b"ok", b"held", b"lost"):
+            raise refusal(self._label, reply)
+        self._held_until = sent + life_ms / 1000 if reply[0] == b"ok" else 0.0
+        return reply
+
+    def _take(self) -> Op[None]:
+        if self.held:
+            raise InvalidInput(f"{self._label}: it is already acquired, and does not nest")
+        token = os.urandom(16).hex()
+        backoff = Backoff(time.monotonic() + self._wait, longest=0.1)
+        while (reply := (yield from self._run("lease_take", token, self._ttl_ms)))[0] != b"ok":
+            if not (yield from backoff.pause()):
+                holder = orjson.loads(reply[1].partition(b" ")[2])
+                raise LeaseHeld(
+                    f"{self._label}: {'another worker' if holder is None else repr(holder)} holds "
+                    f"it for {int(reply[2]) / 1000:g} s more, unless renewed: pass wait= to queue"
+                )
+        self._token = token
+
+    def _renew(self) -> Op[None]:
+        if (yield from self._run("lease_keep", self._token, self._ttl_ms))[0] != b"ok":
+            raise LeaseLost(f"{self._label}: it has expired or was released: acquire it again")
+
+    def _keep_alive(self) -> Op[bool]:
+        """One background renewal. False once another would be pointless."""
+        try:
+            yield from self._renew()
+        except CogStateError as error:
+            logger.warning("%s", error)
+            return False
+        return True
+
+    def _release(self) -> Op[None]:
+        # Past its own expiry there is nothing left to release.
+        patience = min(self._ttl_ms / 1000, self._target.session.deadline)
+        try:
+            yield from self._run("lease_keep", self._token, 0, time.monotonic() + patience)
+        except CogStateError as error:
+            logger.warning("%s. It will expire by itself", error)
+        self._held_until = 0.0

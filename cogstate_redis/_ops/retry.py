@@ -1,0 +1,100 @@
+"""Rides through faults, up to the store's deadline."""
+
+from __future__ import annotations
+
+import logging
+import os
+import random
+import time
+from collections.abc import Sequence
+from typing import Any
+
+from cogstate_redis._effects import Fault, Masters, Op, Request, Sleep, Trouble
+from cogstate_redis._ops.session import Session, Target
+from cogstate_redis._wire.refusals import failure, refusal
+from cogstate_redis._wire.scripts import script
+
+logger = logging.getLogger("cogstate_redis")
+
+# A store that has never had an answer most likely has a wrong address.
+_FIRST_CONTACT_SECONDS = 2.0
+# Our own generator, which a user's random.seed() does not make the same in every worker.
+chance = random.Random()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=chance.seed)
+
+
+class Backoff:
+    """Pauses that double, with jitter, until a deadline."""
+
+    def __init__(self, deadline: float, *, longest: float = 0.5) -> None:
+        self.deadline = deadline
+        self._longest = longest
+        self._pause = 0.002
+        self._first_failure: float | None = None
+
+    def pause(self) -> Op[bool]:
+        """Waits before another try, or says that there is no time for one."""
+        left = self.deadline - time.monotonic()
+        if left <= 0:
+            return False
+        yield Sleep(min(self._pause * chance.uniform(0.2, 1), left))
+        self._pause = min(self._pause * 2, self._longest)
+        return True
+
+    def after(self, fault: Fault, subject: str) -> Op[bool]:
+        """Like `pause`, if another try can help with this fault."""
+        now = time.monotonic()
+        is_first = self._first_failure is None
+        if self._first_failure is None:
+            self._first_failure = now
+        if fault.trouble is not Trouble.TRANSIENT or now >= self.deadline:
+            return False
+        if not fault.ever_reached and now - self._first_failure >= _FIRST_CONTACT_SECONDS:
+            return False
+        level = logging.INFO if is_first else logging.DEBUG
+        logger.log(
+            level, "%s: retrying after a fault at %s: %s", subject, fault.address, fault.detail
+        )
+        return (yield from self.pause())
+
+
+def ask(session: Session, subject: str, effect: Request | Masters) -> Op[Any]:
+    """The reply to something that is harmless to repeat."""
+    block = effect.block if isinstance(effect, Request) else 0
+    effect.deadline = effect.deadline or time.monotonic() + session.deadline + block
+    reply = yield effect
+    if type(reply) is Fault:
+        backoff = Backoff(effect.deadline)
+        while type(reply) is Fault:
+            if not (yield from backoff.after(reply, subject)):
+                raise failure(subject, reply)
+            reply = yield effect
+    return reply
+
+
+def query(target: Target, name: str, args: Sequence[bytes], *more_keys: bytes) -> Op[list[Any]]:
+    """Runs a read-only script on an object."""
+    while True:
+        request = Request(script(name), [target.keys.head, *target.data_keys, *more_keys], args)
+        reply: list[Any] = yield from ask(target.session, target.label, request)
+        if reply[0] in (b"ok", b"changes"):
+            return reply
+        if reply[0] != b"declare":
+            raise refusal(target.label, reply)
+        target.declare(reply[1])
+
+
+def scan(session: Session, pattern: bytes) -> Op[set[bytes]]:
+    found: set[bytes] = set()
+    for node in (yield from ask(session, session.label, Masters())):
+        position = b"0"
+        while True:
+            command = [b"SCAN", position, b"MATCH", pattern, b"COUNT", b"1000"]
+            request = Request(None, (), command, node=node)
+            position, keys = yield from ask(session, session.label, request)
+            found.update(keys)
+            if int(position) == 0:
+                break
+            position = b"%d" % int(position)
+    return found

@@ -1,0 +1,148 @@
+"""Updates to a state: plain, based on a snapshot, and in a transaction."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+from cogstate_redis._effects import Callback, Op
+from cogstate_redis._model.results import Commit
+from cogstate_redis._model.schema import Intent, Schema
+from cogstate_redis._model.snapshot import Column, Snapshot
+from cogstate_redis._ops import arguments, read
+from cogstate_redis._ops.retry import Backoff
+from cogstate_redis._ops.session import Target
+from cogstate_redis._ops.write import Guards, Write
+from cogstate_redis.errors import InvalidInput, VersionConflict
+
+
+def writable(target: Target) -> Schema:
+    if target.schema is None:
+        raise InvalidInput(f"{target.label}: schema=None is read-only: pass the state's schema")
+    return target.schema
+
+
+def prepare(
+    target: Target,
+    intents: Sequence[Intent],
+    guards: Guards,
+    *,
+    base: dict[str, Any] | None = None,
+    content: Sequence[bytes] | None = None,
+) -> Write:
+    fields = writable(target).fields
+    args: list[bytes] = []
+    items = size = 0
+    for name, verb, lines in intents:
+        joined = b"\n".join(lines)
+        args += (name.encode(), verb.encode(), joined)
+        size += len(joined)
+        is_paired = verb != "remove" and fields[name].rule == "merge"
+        items += len(lines) // 2 if is_paired else len(lines)
+    arguments.within_limits(target.label, items, size)
+    request: dict[str, Any] = {"schema": target.fingerprint}
+    if base:
+        request["base"] = base
+    return Write(target, "commit", args, guards, content=content, request=request)
+
+
+def commit(target: Target, write: Write) -> Op[Commit]:
+    done = yield from write.run()
+    target.registered = done.version > 0
+    return done
+
+
+def encode(target: Target, update: object) -> list[Intent]:
+    schema = writable(target)
+    try:
+        return schema.encode_update(update)
+    except InvalidInput as error:
+        error.args = (f"{target.label}: {error}",)
+        raise
+
+
+def base_of(target: Target, snapshot: Snapshot[Any], intents: Sequence[Intent]) -> dict[str, Any]:
+    """What the commit script must check for an update that is based on this snapshot."""
+    fields = writable(target).fields
+    unchanged, held = [], {}
+    for name, verb, _ in intents:
+        codec = fields[name]
+        if verb == "replace" and Column(codec.rule, None).is_list:
+            column = snapshot._columns.get(name)
+            if not column and snapshot._model and name not in snapshot._model.model_fields:
+                raise InvalidInput(f"{target.label}: the snapshot's schema has no field {name}")
+            column = column or Column(codec.rule, codec.default())
+            held[name] = {"count": len(column.content), "trimmed": column.trimmed}
+        elif verb == "replace" or codec.rule == "set":
+            unchanged.append(name)
+    return {"cursor": snapshot.cursor, "unchanged": unchanged, "held": held}
+
+
+def apply(
+    target: Target, update: object, based_on: Snapshot[Any] | None, guards: Guards
+) -> Op[Commit]:
+    intents, base = encode(target, update), None
+    if based_on is not None:
+        base = base_of(target, read.check_own(target, based_on, "based_on="), intents)
+    return commit(target, prepare(target, intents, guards, base=base))
+
+
+def earlier_commit(target: Target, guards: Guards, content: Sequence[bytes]) -> Op[Commit | None]:
+    """Checks the guards before a user's function runs. Returns the key's commit, if it has one."""
+    if guards == Guards():
+        return None
+    probe = prepare(target, (), guards, content=content)
+    found = yield from probe.run()
+    return found if probe.repeated else None
+
+
+def _watched(target: Target, fields: Iterable[str] | None) -> list[str]:
+    known = writable(target).fields
+    if fields is None:
+        return list(known)
+    names = [fields] if isinstance(fields, str) else list(fields)
+    for name in names:
+        if not isinstance(name, str) or name not in known:
+            raise InvalidInput(f"{target.label} has no field {name!r}; it has {', '.join(known)}")
+    return names
+
+
+class Transactor:
+    """Runs a handle's transactions. It keeps the last snapshot, so that only changes travel."""
+
+    def __init__(self, target: Target) -> None:
+        self._target = target
+        self._snapshot: Snapshot[Any] | None = None
+
+    def run(
+        self,
+        function: Callable[[Any], Any],
+        fields: Iterable[str] | None,
+        timeout: float | None,
+        guards: Guards,
+    ) -> Op[Commit]:
+        target, content = self._target, [b"transact"]
+        arguments.function(function, "fn")
+        watched = _watched(target, fields)
+        patience = target.session.deadline if timeout is None else timeout
+        deadline = time.monotonic() + arguments.seconds(patience, "timeout", zero=True)
+        backoff = Backoff(deadline, longest=0.05)
+        while True:
+            if first := (yield from earlier_commit(target, guards, content)):
+                return first
+            snapshot = self._snapshot = yield from read.get(target, self._snapshot)
+            update = yield Callback(function, snapshot.value)
+            intents = [] if update is None else encode(target, update)
+            if not intents:
+                return Commit(snapshot.version, snapshot.cursor)
+            base = {**base_of(target, snapshot, intents), "unchanged": watched}
+            write = prepare(target, intents, guards, base=base, content=content)
+            try:
+                return (yield from commit(target, write))
+            except VersionConflict as conflict:
+                if not (yield from backoff.pause()):
+                    raise VersionConflict(
+                        f"{target.label}: other writers kept changing it for {patience:g} s: "
+                        "narrow fields=, raise timeout=, or take a lease"
+                    ) from conflict

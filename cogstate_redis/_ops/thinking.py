@@ -1,0 +1,115 @@
+"""Recording, forgetting and gathering a workspace's entries."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+from typing import Any
+
+import orjson
+
+from cogstate_redis._effects import Op
+from cogstate_redis._model.results import Commit
+from cogstate_redis._model.thinking import (
+    KINDS,
+    PriorThinking,
+    ThinkingEntries,
+    ThinkingSummary,
+    encode_entry,
+)
+from cogstate_redis._ops import arguments
+from cogstate_redis._ops.retry import query
+from cogstate_redis._ops.session import Target
+from cogstate_redis._ops.write import Guards, Write
+from cogstate_redis._wire import thinking as wire
+from cogstate_redis.errors import InvalidInput
+
+_ID = re.compile(r"[0-9a-f]{32}")
+_LISTS = {
+    "failed_attempt": "failed_attempts",
+    "hypothesis": "hypotheses",
+    "mental_model": "mental_models",
+    "open_question": "open_questions",
+}
+
+
+def _possible_ids(ids: Iterable[object]) -> list[str]:
+    checked = []
+    for entry_id in ids:
+        if not isinstance(entry_id, str) or not _ID.fullmatch(entry_id):
+            raise InvalidInput(f"{entry_id!r:.60} is not an entry's id: take it from entry.id")
+        checked.append(entry_id)
+    return checked
+
+
+def _think(target: Target, outcome: dict[str, bytes | None], guards: Guards) -> Op[Commit]:
+    """`outcome` maps each id to its new record, or to None to forget it."""
+    forgotten = "\n".join(entry_id for entry_id, line in outcome.items() if not line).encode()
+    recorded = b"\n".join(line for line in outcome.values() if line)
+    # Each member of an index is an item of work, so a model counts once for each symbol.
+    items = sum(line.count(b"\t") - 2 if line else 1 for line in outcome.values())
+    arguments.within_limits(target.label, items, len(forgotten) + len(recorded))
+    return Write(target, "think", [forgotten, recorded], guards).run()
+
+
+def record(target: Target, entries: Iterable[object], guards: Guards) -> Op[Commit]:
+    outcome: dict[str, bytes | None] = {}
+    for given in entries:
+        entry, body = encode_entry(given)
+        outcome.update(dict.fromkeys(_possible_ids(entry.supersedes)))
+        outcome.pop(entry.id, None)
+        outcome[entry.id] = wire.record_line(entry, body)
+    return _think(target, outcome, guards)
+
+
+def forget(target: Target, ids: Iterable[object], guards: Guards) -> Op[Commit]:
+    return _think(target, dict.fromkeys(_possible_ids(ids)), guards)
+
+
+def _texts(values: object, what: str) -> list[str]:
+    if isinstance(values, str) or not isinstance(values, Iterable):
+        raise InvalidInput(f"{what} must be a list of strings, not {type(values).__name__}")
+    texts = list(values)
+    for text in texts:
+        if not isinstance(text, str):
+            raise InvalidInput(f"{what} must be a list of strings, and {text!r:.60} is not one")
+    return texts
+
+
+def gather(
+    target: Target,
+    qnames: Iterable[str],
+    min_confidence: float,
+    kinds: Iterable[str] | None,
+    *,
+    with_entries: bool,
+) -> Op[PriorThinking]:
+    asked = _texts(qnames, "qnames")
+    wanted = list(KINDS) if kinds is None else _texts(kinds, "kinds")
+    if unknown := [kind for kind in wanted if kind not in KINDS]:
+        raise InvalidInput(f"{unknown[0]!r:.60} is not a kind; they are {', '.join(KINDS)}")
+    if not isinstance(min_confidence, int | float) or min_confidence != min_confidence:
+        raise InvalidInput(f"min_confidence must be a number, not {min_confidence!r:.60}")
+    try:
+        distinct = b"\n".join(map(orjson.dumps, dict.fromkeys(asked)))
+    except orjson.JSONEncodeError:
+        raise InvalidInput("qnames must be valid Unicode") from None
+    arguments.within_limits(target.label, len(asked), len(distinct))
+
+    floor = wire.sortable(min(max(min_confidence, 0), 2))
+    args = [distinct, floor, " ".join(wanted).encode(), b"%d" % with_entries]
+    _, cursor, total, matched, surfaced, dropped, groups = yield from query(target, "gather", args)
+    lists: dict[str, list[Any]] = {}
+    for group in groups:
+        for entry in wire.newest_first(group):
+            lists.setdefault(_LISTS[entry.kind], []).append(entry)
+    summary = ThinkingSummary(
+        scanned_qnames=len(asked),
+        matched_for_query=matched,
+        surfaced=sum(surfaced),
+        by_kind=dict(zip(KINDS, surfaced, strict=True)),
+        by_kind_dropped=dict(zip(KINDS, dropped, strict=True)),
+        entries_in_workspace=None if matched else total,
+    )
+    entries = ThinkingEntries(**lists) if lists else None
+    return PriorThinking(entries=entries, summary=summary, cursor=cursor.decode())

@@ -1,0 +1,65 @@
+"""Runs many operations side by side, so that their requests share round trips."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from typing import Any, TypeVar
+
+from cogstate_redis._effects import Effect, Op, Request, Sleep
+from cogstate_redis.errors import CogStateError
+
+T = TypeVar("T")
+_WIDTH = 500
+
+
+def together(ops: Sequence[Op[T]]) -> Op[list[T | CogStateError]]:
+    """Each operation's result or error, in order. Operations start in groups of bounded size."""
+    outcomes: list[T | CogStateError] = []
+    for start in range(0, len(ops), _WIDTH):
+        outcomes += yield from _group(ops[start : start + _WIDTH])
+    return outcomes
+
+
+def _group(ops: Sequence[Op[T]]) -> Op[list[T | CogStateError]]:
+    outcomes: dict[int, T | CogStateError] = {}
+    waiting: dict[int, Effect] = {}
+
+    def resume(answers: Iterable[tuple[int, Any]]) -> None:
+        for index, answer in answers:
+            waiting.pop(index, None)
+            try:
+                waiting[index] = ops[index].send(answer)
+            except StopIteration as done:
+                outcomes[index] = done.value
+            except CogStateError as error:
+                outcomes[index] = error
+
+    resume((index, None) for index in range(len(ops)))
+    while waiting:
+        requests = {index: each for index, each in waiting.items() if type(each) is Request}
+        pauses = {index: each.seconds for index, each in waiting.items() if type(each) is Sleep}
+        if requests:
+            resume(zip(requests, (yield list(requests.values())), strict=True))
+        elif pauses:
+            yield Sleep(max(pauses.values()))
+            resume((index, None) for index in pauses)
+        else:
+            index, effect = next(iter(waiting.items()))
+            resume([(index, (yield effect))])
+    return [outcomes[index] for index in range(len(ops))]
+
+
+def in_turns(ops: Sequence[tuple[bytes, Op[T]]]) -> Op[list[T | CogStateError]]:
+    """Like `together`, but operations on one object wait their turn: a retry keeps their order."""
+    turns: list[list[int]] = []
+    taken: dict[bytes, int] = {}
+    for index, (owner, _) in enumerate(ops):
+        turn = taken[owner] = taken.get(owner, -1) + 1
+        if turn == len(turns):
+            turns.append([])
+        turns[turn].append(index)
+    outcomes: dict[int, T | CogStateError] = {}
+    for indexes in turns:
+        found = yield from together([ops[index][1] for index in indexes])
+        outcomes.update(zip(indexes, found, strict=True))
+    return [outcomes[index] for index in range(len(ops))]

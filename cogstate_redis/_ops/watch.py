@@ -1,0 +1,144 @@
+"""Follows an object's changes: each once and in order, or an error that says why not."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Sequence
+from datetime import UTC, datetime
+
+from cogstate_redis._effects import Op, Request
+from cogstate_redis._model.change import Change
+from cogstate_redis._ops.retry import ask, query
+from cogstate_redis._ops.session import Target
+from cogstate_redis._wire import log
+from cogstate_redis._wire.cursor import UNWRITTEN, Position, check_version, parse_cursor
+from cogstate_redis.errors import HistoryDiverged, HistoryTrimmed
+
+# A deletion does not wake a blocked XREAD, so the head is checked this often while idle.
+_SLICE_SECONDS = 0.5
+_PAGE = 500
+_UNKNOWN = ""
+
+
+def describe(target: Target) -> Op[log.Standing]:
+    return log.standing_of((yield from query(target, "describe", (), target.keys.tombstone())))
+
+
+class Watcher:
+    def __init__(self, target: Target, after: int | str | None) -> None:
+        self._target = target
+        self._from_now, self._from_oldest = after is None, after == "oldest"
+        if after is None or after == "oldest":
+            self._position = UNWRITTEN
+        elif isinstance(after, str):
+            self._position = parse_cursor(after)
+        else:
+            self._position = Position(_UNKNOWN, check_version(after, "after"), _UNKNOWN)
+        self._started = self._ended = False
+        self._head_at_start = 0
+        # None until the object has been seen alive.
+        self._expires: bool | None = None
+
+    def step(self, idle_timeout: float | None) -> Op[list[Change]]:
+        """The next changes. An empty list means that the watch is over, or was idle that long."""
+        target = self._target
+        deadline = time.monotonic() + (float("inf") if idle_timeout is None else idle_timeout)
+        if not self._started:
+            standing = yield from describe(target)
+            self._start(standing)
+            if last := self._check(standing):
+                return last
+        while not self._ended:
+            replayed = self._position.version >= self._head_at_start
+            if idle_timeout == 0 and replayed:
+                break
+            block = max(min(deadline - time.monotonic(), _SLICE_SECONDS), 0)
+            command = log.read_command(target.keys.log, self._position.version, _PAGE, block)
+            request = Request(None, [target.keys.log], command, block=block)
+            if entries := log.entries_of((yield from ask(target.session, target.label, request))):
+                if changes := self._accept(entries):
+                    return changes
+                continue
+            standing = yield from describe(target)
+            if last := self._check(standing):
+                return last
+            caught_up = standing.position.version <= self._position.version
+            if caught_up and time.monotonic() >= deadline:
+                break
+        return []
+
+    def _start(self, standing: log.Standing) -> None:
+        head = standing.position
+        self._started, self._head_at_start = True, head.version
+        if self._from_now:
+            self._position = head
+        elif self._position.epoch == _UNKNOWN:
+            known = standing.tombstone.last if standing.tombstone and not head.version else head
+            commit = known.commit if known.version == self._position.version else _UNKNOWN
+            self._position = Position(known.epoch, self._position.version, commit)
+
+    def _accept(self, entries: Sequence[log.Entry]) -> list[Change]:
+        position, first = self._position, entries[0]
+        if position.version and first.position.epoch != position.epoch:
+            raise self._diverged("it was deleted and created again")
+        if self._from_oldest and not position.version:
+            changes = [entry.change() for entry in entries if entry.replays]
+        elif first.position.version != position.version + 1 or not first.replays:
+            oldest = first.position.version + (not first.replays)
+            raise self._trimmed(f"the oldest change kept is {oldest}")
+        elif position.version and position.commit not in (first.previous, _UNKNOWN):
+            raise self._diverged("it was rolled back, and other commits took its versions")
+        else:
+            changes = [entry.change() for entry in entries]
+        self._position, self._expires = entries[-1].position, entries[-1].expires
+        return changes
+
+    def _check(self, standing: log.Standing) -> list[Change]:
+        """Raises if the head has left our history. Gives the last change if the object is gone."""
+        position, head = self._position, standing.position
+        if not position.version:
+            return []
+        if not head.version:
+            self._ended = True
+            return self._deletion(standing.tombstone)
+        if head.epoch != position.epoch:
+            raise self._diverged("it was deleted and created again")
+        same_commit = position.commit in (head.commit, _UNKNOWN)
+        if head.version < position.version or (
+            head.version == position.version and not same_commit
+        ):
+            raise self._diverged(
+                f"it was rolled back or recreated, and is at version {head.version}"
+            )
+        self._expires = standing.ttl is not None
+        return []
+
+    def _deletion(self, tombstone: log.Tombstone | None) -> list[Change]:
+        position = self._position
+        if tombstone is None:
+            if self._expires is False:
+                raise self._diverged(
+                    "it is gone, though it had no TTL and no deletion is on record"
+                )
+            expired = Position(position.epoch, position.version + 1, "0")
+            return [Change(expired.version, str(expired), None, datetime.now(UTC), (), (), True)]
+        last = tombstone.last
+        if last == position:
+            return [tombstone.deletion]
+        if last.epoch == position.epoch and last.version + 1 == position.version:
+            return []
+        if last.epoch == position.epoch and last.version > position.version:
+            raise self._trimmed(f"it was deleted after version {last.version}")
+        raise self._diverged("it was recreated or rolled back, and then deleted")
+
+    def _trimmed(self, why: str) -> HistoryTrimmed:
+        return HistoryTrimmed(
+            f"{self._target.label}: the changes after version {self._position.version} are no "
+            f"longer kept: {why}. Read it again and watch from there, or raise history="
+        )
+
+    def _diverged(self, why: str) -> HistoryDiverged:
+        return HistoryDiverged(
+            f"{self._target.label}: version {self._position.version} is not in its history any "
+            f"more: {why}. Read it again and watch from there"
+        )

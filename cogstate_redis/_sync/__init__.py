@@ -1,0 +1,1 @@
+"""The blocking API, generated from _async/ but for runtime.py."""

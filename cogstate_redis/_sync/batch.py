@@ -1,0 +1,102 @@
+# Generated from _async/batch.py by `make sync`. Do not edit.
+"""Many commits that share round trips."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any, TypeVar
+
+from pydantic import BaseModel
+
+from cogstate_redis._effects import Op
+from cogstate_redis._model.results import Commit
+from cogstate_redis._model.snapshot import Snapshot
+from cogstate_redis._model.thinking import ThinkingEntry
+from cogstate_redis._ops import conversation as conversations
+from cogstate_redis._ops import state as states
+from cogstate_redis._ops import thinking as workspaces
+from cogstate_redis._ops.session import Target
+from cogstate_redis._ops.together import in_turns
+from cogstate_redis._ops.write import Guards
+from cogstate_redis._sync.conversation import ConversationHandle
+from cogstate_redis._sync.driver import Driver
+from cogstate_redis._sync.handle import Handle
+from cogstate_redis._sync.lease import Lease
+from cogstate_redis._sync.state import StateHandle
+from cogstate_redis._sync.thinking import ThinkingHandle
+from cogstate_redis.errors import CogStateError, InvalidInput
+
+Value = TypeVar("Value")
+
+
+class Batch:
+    """Writes that are checked as they are queued and sent by `commit()`, from `Store.batch()`.
+
+    A batch is not a transaction: each write is a commit of its own, and one object's writes keep
+    their order. After `commit()`, `results` holds each write's `Commit` or error.
+    """
+
+    def __init__(self, driver: Driver) -> None:
+        self._driver = driver
+        self._queued: list[tuple[bytes, Op[Commit]]] = []
+        self.results: list[Commit | CogStateError] = []
+
+    def _target_of(self, handle: Handle, kind: str) -> Target:
+        target = getattr(handle, "_target", None)
+        if not isinstance(target, Target) or target.kind != kind:
+            raise InvalidInput(f"this write needs the handle of a {kind}, not {handle!r:.60}")
+        if target.session is not self._driver.session:
+            raise InvalidInput(f"{target.label}: its handle belongs to another store")
+        return target
+
+    def apply(
+        self,
+        state: StateHandle[Value],
+        update: BaseModel | Mapping[str, Any],
+        based_on: Snapshot[Value] | None = None,
+        *,
+        key: str | None = None,
+        expected_version: int | str | None = None,
+        lease: Lease | None = None,
+    ) -> None:
+        """Queues `state.apply(update)`."""
+        target = self._target_of(state, "state")
+        op = states.apply(target, update, based_on, Guards(key, expected_version, lease))
+        self._queued.append((target.keys.head, op))
+
+    def append(
+        self,
+        conversation: ConversationHandle,
+        *messages: BaseModel | Mapping[str, Any],
+        key: str | None = None,
+        expected_version: int | str | None = None,
+        lease: Lease | None = None,
+    ) -> None:
+        """Queues `conversation.append(*messages)`."""
+        target = self._target_of(conversation, "conversation")
+        op = conversations.append(target, messages, Guards(key, expected_version, lease))
+        self._queued.append((target.keys.head, op))
+
+    def record(
+        self,
+        thinking: ThinkingHandle,
+        *entries: ThinkingEntry | Mapping[str, Any],
+        key: str | None = None,
+        expected_version: int | str | None = None,
+        lease: Lease | None = None,
+    ) -> None:
+        """Queues `thinking.record(*entries)`."""
+        target = self._target_of(thinking, "thinking")
+        op = workspaces.record(target, entries, Guards(key, expected_version, lease))
+        self._queued.append((target.keys.head, op))
+
+    def commit(self) -> list[Commit]:
+        """Tries every queued write. Returns their commits in order, or raises the first error."""
+        queued, self._queued = self._queued, []
+        self.results = self._driver.run(in_turns(queued), "batch")
+        commits = []
+        for result in self.results:
+            if isinstance(result, CogStateError):
+                raise result
+            commits.append(result)
+        return commits

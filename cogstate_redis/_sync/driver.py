@@ -1,0 +1,52 @@
+# Generated from _async/driver.py by `make sync`. Do not edit.
+"""Runs operations: does the IO that they ask for, and hands them the answers."""
+
+from __future__ import annotations
+
+from typing import Any, TypeVar
+
+from cogstate_redis._effects import Callback, Effect, Masters, Op, Request, Sleep
+from cogstate_redis._ops import tracing
+from cogstate_redis._ops.session import Session, Target
+from cogstate_redis._sync import runtime
+from cogstate_redis._transport import SyncTransport
+
+T = TypeVar("T")
+
+
+class Driver:
+    def __init__(self, session: Session, transport: SyncTransport, tracer: Any) -> None:
+        self.session, self.transport, self._tracer = session, transport, tracer
+
+    def run(self, op: Op[T], span: str = "", target: Target | None = None) -> T:
+        if span and self._tracer is not None:
+            return self._traced(op, span, target)
+        answer = None
+        while True:
+            try:
+                effect = op.send(answer)
+            except StopIteration as done:
+                result: T = done.value
+                return result
+            if type(effect) is Request:
+                answer = self.transport.send(effect)
+            else:
+                answer = self._perform(effect)
+
+    def _perform(self, effect: Effect) -> Any:
+        if isinstance(effect, Sleep):
+            runtime.sleep(effect.seconds)
+            return None
+        if isinstance(effect, Callback):
+            return runtime.call(effect.function, effect.argument)
+        if isinstance(effect, Masters):
+            return self.transport.masters(effect.deadline)
+        assert isinstance(effect, list)
+        return self.transport.send_many(effect)
+
+    def _traced(self, op: Op[T], name: str, target: Target | None) -> T:
+        with tracing.span(self._tracer, name, self.session, target) as span:
+            result = self.run(op)
+            if (version := getattr(result, "version", None)) is not None:
+                span.set_attribute("cogstate.version", version)
+            return result

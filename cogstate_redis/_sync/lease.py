@@ -1,0 +1,39 @@
+# Generated from _async/lease.py by `make sync`. Do not edit.
+"""A lease as a context manager."""
+
+from __future__ import annotations
+
+from typing import Self
+
+from cogstate_redis._ops.lease import Claim
+from cogstate_redis._ops.session import Target
+from cogstate_redis._sync import runtime
+from cogstate_redis._sync.driver import Driver
+
+
+class Lease(Claim):
+    """Exclusive work on one object, from `lease()`. It fences writes that pass it as `lease=`."""
+
+    def __init__(
+        self, driver: Driver, target: Target, name: str, ttl: float, wait: float, renew: bool
+    ) -> None:
+        super().__init__(target, name, ttl, wait)
+        self._driver, self._renews = driver, renew
+        self._repeater: runtime.Repeater | None = None
+
+    def __enter__(self) -> Self:
+        self._driver.run(self._take(), "lease", self._target)
+        if self._renews:
+            self._repeater = runtime.Repeater(
+                self._ttl_ms / 3000, lambda: self._driver.run(self._keep_alive())
+            )
+        return self
+
+    def __exit__(self, *_exception: object) -> None:
+        if self._repeater:
+            self._repeater.stop()
+        self._driver.run(self._release())
+
+    def renew(self) -> None:
+        """Starts the lease's `ttl` afresh, or raises `LeaseLost`. For use with `renew=False`."""
+        self._driver.run(self._renew())

@@ -1,0 +1,52 @@
+"""The few things that the blocking side does in its own way. _async/runtime.py is its twin."""
+
+from __future__ import annotations
+
+import inspect
+import threading
+import time
+from collections.abc import Callable, Iterable, Iterator
+from typing import Annotated, Any, TypeAlias, TypeVar
+
+from cogstate_redis.errors import InvalidInput
+
+T = TypeVar("T")
+Returns: TypeAlias = Annotated[T, "never awaited"]
+Source: TypeAlias = Iterable[T]
+
+sleep = time.sleep
+
+
+def call(function: Callable[[Any], Any], argument: Any) -> Any:
+    result = function(argument)
+    if inspect.iscoroutine(result):
+        result.close()
+        raise InvalidInput(
+            "a Store cannot await a callback: pass a plain function, or use AsyncStore"
+        )
+    return result
+
+
+def each(source: Source[T]) -> Iterator[T]:
+    return iter(source)
+
+
+def start_early(start: Callable[[], None]) -> None:
+    start()
+
+
+class Repeater:
+    """Runs `step` in the background every `interval` seconds, until it returns False."""
+
+    def __init__(self, interval: float, step: Callable[[], bool]) -> None:
+        self._stopped = threading.Event()
+        threading.Thread(
+            target=self._repeat, args=(interval, step), name="cogstate-lease", daemon=True
+        ).start()
+
+    def _repeat(self, interval: float, step: Callable[[], bool]) -> None:
+        while not self._stopped.wait(interval) and step():
+            pass
+
+    def stop(self) -> None:
+        self._stopped.set()

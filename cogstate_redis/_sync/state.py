@@ -1,0 +1,67 @@
+# Generated from _async/state.py by `make sync`. Do not edit.
+"""The handle of a shared state."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping
+from functools import cached_property
+from typing import Any
+
+from pydantic import BaseModel
+
+from cogstate_redis._model.results import Commit
+from cogstate_redis._model.snapshot import Snapshot
+from cogstate_redis._ops import read, state
+from cogstate_redis._ops.write import Guards
+from cogstate_redis._sync.handle import Value, ValueHandle
+from cogstate_redis._sync.lease import Lease
+from cogstate_redis._sync.runtime import Returns
+
+
+class StateHandle(ValueHandle[Value]):
+    """A pydantic model that many workers update at once, from `Store.state()`."""
+
+    def apply(
+        self,
+        update: BaseModel | Mapping[str, Any],
+        based_on: Snapshot[Value] | None = None,
+        *,
+        key: str | None = None,
+        expected_version: int | str | None = None,
+        lease: Lease | None = None,
+    ) -> Commit:
+        """Merges an update into the state, atomically and once.
+
+        With `based_on`, a `replace_*` list replaces only the items that the snapshot held, and
+        later appends stay behind it. If anything else that the update overwrites has changed
+        since the snapshot, the result is `VersionConflict`.
+        """
+        op = state.apply(self._target, update, based_on, Guards(key, expected_version, lease))
+        return self._driver.run(op, "apply", self._target)
+
+    @cached_property
+    def _transactor(self) -> state.Transactor:
+        return state.Transactor(self._target)
+
+    def transact(
+        self,
+        fn: Callable[[Value], Returns[BaseModel | Mapping[str, Any] | None]],
+        fields: Iterable[str] | None = None,
+        *,
+        timeout: float | None = None,
+        key: str | None = None,
+        expected_version: int | str | None = None,
+        lease: Lease | None = None,
+    ) -> Commit:
+        """Commits `fn(value)`, running it again until `fields` (by default all) stood still.
+
+        `fn` returns an update, or None to write nothing. After `timeout` seconds of conflicts (by
+        default the store's deadline), the result is `VersionConflict`.
+        """
+        op = self._transactor.run(fn, fields, timeout, Guards(key, expected_version, lease))
+        return self._driver.run(op, "transact", self._target)
+
+    def read(self, field: str, last: int | None = None) -> Any:
+        """One field's value, or only the `last` items of a list."""
+        op = read.read_field(self._target, field, last)
+        return self._driver.run(op, "read", self._target)

@@ -1,0 +1,214 @@
+# Generated from _async/store.py by `make sync`. Do not edit.
+"""The store: a connection to Redis, and the handles of the objects in one namespace."""
+
+from __future__ import annotations
+
+import builtins
+from collections.abc import Generator, Mapping
+from typing import TYPE_CHECKING, Any, Self, TypeVar, overload
+
+from pydantic import BaseModel
+
+from cogstate_redis._model.cognitive import CognitiveState
+from cogstate_redis._model.results import ObjectInfo, Restoration
+from cogstate_redis._ops import arguments, copies, namespace
+from cogstate_redis._ops.session import Durability, Session, Ttl, object_settings
+from cogstate_redis._ops.targets import Targets
+from cogstate_redis._sync import runtime
+from cogstate_redis._sync.batch import Batch
+from cogstate_redis._sync.conversation import ConversationHandle
+from cogstate_redis._sync.driver import Driver
+from cogstate_redis._sync.state import StateHandle
+from cogstate_redis._sync.subscription import Subscription
+from cogstate_redis._sync.thinking import ThinkingHandle
+from cogstate_redis._transport import SyncTransport
+from cogstate_redis.errors import InvalidInput
+
+if TYPE_CHECKING:
+    from redis import Redis, RedisCluster
+
+Model = TypeVar("Model", bound=BaseModel)
+
+
+class Store:
+    """Shared states, conversations and thinking on one Redis. Making one does no IO.
+
+    Args:
+        target: A URL (`redis://`, `rediss://`, `unix://`, `redis+cluster://`, `redis+sentinel://`,
+            `memory://`), or a redis-py client whose settings are copied. It is never closed.
+        namespace: Keeps one application's objects apart from another's.
+        author: The name that this store's changes and notices carry.
+        ttl: Seconds that an object lives after its last write; `CLEAR` for no expiry.
+        history: How many changes an object keeps. A new object keeps 1,000.
+        history_bytes: How many bytes of changes it keeps. A new object keeps 16 MiB.
+            For these three, None leaves each object's own setting as it is.
+        deadline: Seconds for which a call rides through faults.
+        receipt_ttl: Seconds for which a write can be resent safely; by default twice the
+            deadline, and at least 60.
+        key_ttl: Seconds for which a caller's `key=` is remembered.
+        notices: Whether writes publish the notices that `subscribe` hears.
+        wait_replicas: How many replicas must have a write before it is acknowledged.
+        wait_aof: Whether it must be in the append-only file, on those replicas too.
+        wait_timeout: Seconds to wait for either, before `NotDurable`.
+        tracer: An OpenTelemetry tracer, for a span around each commit and read.
+    """
+
+    def __init__(
+        self,
+        target: str | Redis | RedisCluster,
+        *,
+        namespace: str = "default",
+        author: str | None = None,
+        ttl: Ttl = None,
+        history: int | None = None,
+        history_bytes: int | None = None,
+        deadline: float = 30,
+        receipt_ttl: float | None = None,
+        key_ttl: float = 86400,
+        notices: bool = True,
+        wait_replicas: int = 0,
+        wait_aof: bool = False,
+        wait_timeout: float = 2,
+        tracer: Any = None,
+    ) -> None:
+        waits = arguments.count(wait_replicas, "wait_replicas") or wait_aof
+        session = Session(
+            namespace=namespace,
+            author=author,
+            settings=object_settings(ttl, history, history_bytes),
+            deadline=deadline,
+            receipt_ttl=receipt_ttl,
+            key_ttl=key_ttl,
+            notices=notices,
+            durability=Durability(wait_replicas, wait_aof, wait_timeout) if waits else None,
+        )
+        if tracer is not None and not hasattr(tracer, "start_as_current_span"):
+            raise InvalidInput("tracer must come from opentelemetry.trace.get_tracer()")
+        self._driver = Driver(session, SyncTransport(target), tracer)
+        self._targets = Targets(session)
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} {self._driver.transport.address} {self.namespace!r}>"
+
+    @property
+    def namespace(self) -> str:
+        """The namespace that this store was opened with."""
+        return self._driver.session.namespace
+
+    def close(self) -> None:
+        """Closes the store's own connections. Calls still waiting end with an error."""
+        self._driver.transport.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_exception: object) -> None:
+        self.close()
+
+    @overload
+    def state(
+        self,
+        id: str,
+        *,
+        ttl: Ttl = None,
+        history: int | None = None,
+        history_bytes: int | None = None,
+    ) -> StateHandle[CognitiveState]: ...
+    @overload
+    def state(
+        self,
+        id: str,
+        schema: type[Model],
+        *,
+        ttl: Ttl = None,
+        history: int | None = None,
+        history_bytes: int | None = None,
+    ) -> StateHandle[Model]: ...
+    @overload
+    def state(
+        self,
+        id: str,
+        schema: None,
+        *,
+        ttl: Ttl = None,
+        history: int | None = None,
+        history_bytes: int | None = None,
+    ) -> StateHandle[dict[str, Any]]: ...
+    def state(
+        self,
+        id: str,
+        schema: type[BaseModel] | None = CognitiveState,
+        *,
+        ttl: Ttl = None,
+        history: int | None = None,
+        history_bytes: int | None = None,
+    ) -> StateHandle[Any]:
+        """The handle of a state. With `schema=None` it reads any state as plain JSON."""
+        settings = object_settings(ttl, history, history_bytes)
+        return StateHandle(self._driver, self._targets.state(id, schema, settings))
+
+    def conversation(
+        self,
+        id: str,
+        system_prompt: str = "",
+        *,
+        ttl: Ttl = None,
+        history: int | None = None,
+        history_bytes: int | None = None,
+    ) -> ConversationHandle:
+        """The handle of a conversation. `system_prompt` counts only if a write creates it."""
+        settings = object_settings(ttl, history, history_bytes)
+        target = self._targets.conversation(id, system_prompt, settings)
+        return ConversationHandle(self._driver, target)
+
+    def thinking(
+        self,
+        workspace: str,
+        *,
+        ttl: Ttl = None,
+        history: int | None = None,
+        history_bytes: int | None = None,
+    ) -> ThinkingHandle:
+        """The handle of a thinking workspace."""
+        settings = object_settings(ttl, history, history_bytes)
+        return ThinkingHandle(self._driver, self._targets.thinking(workspace, settings))
+
+    def batch(self) -> Batch:
+        """An empty batch, which pipelines commits across objects."""
+        return Batch(self._driver)
+
+    def subscribe(self, idle_timeout: float | None = None) -> Subscription:
+        """Notices of every commit in the namespace, until `idle_timeout` quiet seconds pass.
+
+        Once its `with` block is entered, the subscription is live.
+        """
+        if idle_timeout is not None:
+            arguments.seconds(idle_timeout, "idle_timeout", zero=True)
+        return Subscription(self._driver, idle_timeout)
+
+    def list(self) -> builtins.list[ObjectInfo]:
+        """The objects in the namespace, by kind and id. It scans the server's keys."""
+        return self._driver.run(namespace.listing(self._driver.session), "list")
+
+    def dump(self) -> Generator[dict[str, Any], None, None]:
+        """Yields one JSON-ready record for each object, without its history, for `restore`."""
+        for target in self._driver.run(namespace.objects(self._driver.session)):
+            if record := self._driver.run(copies.dump(target), "dump", target):
+                yield record
+
+    def restore(
+        self, records: runtime.Source[Mapping[str, Any]], *, overwrite: bool = False
+    ) -> Restoration:
+        """Writes the records of `dump` into this namespace, each whole or not at all.
+
+        An object that is already there, as it was dumped or further on, is skipped. An id that
+        holds other data gives `VersionConflict`. With `overwrite`, both are replaced.
+        """
+        restored = skipped = 0
+        for record in runtime.each(records):
+            op = copies.restore(self._driver.session, record, overwrite)
+            if self._driver.run(op, "restore"):
+                restored += 1
+            else:
+                skipped += 1
+        return Restoration(restored, skipped)

@@ -1,0 +1,79 @@
+# Generated from _async/subscription.py by `make sync`. Do not edit.
+"""The notices of a whole namespace."""
+
+from __future__ import annotations
+
+import time
+from typing import Any, Self
+
+from cogstate_redis._effects import Fault
+from cogstate_redis._model.results import Notice
+from cogstate_redis._ops.namespace import notice_of
+from cogstate_redis._ops.retry import Backoff
+from cogstate_redis._sync import runtime
+from cogstate_redis._sync.driver import Driver
+from cogstate_redis._wire.keys import notice_channel
+from cogstate_redis._wire.refusals import failure
+
+_SLICE_SECONDS = 0.5
+
+
+class Subscription:
+    """An iterator of `Notice`, and a context manager, from `Store.subscribe()`.
+
+    It reconnects by itself, and misses what was published meanwhile: `watch` misses nothing.
+    """
+
+    def __init__(self, driver: Driver, idle_timeout: float | None) -> None:
+        self._driver = driver
+        self._idle_timeout = float("inf") if idle_timeout is None else idle_timeout
+        self._listener: Any = None
+        self._closed = False
+        runtime.start_early(self._listen)
+
+    def _listen(self) -> None:
+        session = self._driver.session
+        backoff = Backoff(time.monotonic() + session.deadline)
+        while self._listener is None and not self._closed:
+            channel = notice_channel(session.prefix)
+            opened = self._driver.transport.listen(channel, backoff.deadline)
+            if not isinstance(opened, Fault):
+                self._listener = opened
+            elif not self._driver.run(backoff.after(opened, session.label)):
+                raise failure(session.label, opened)
+
+    def _hang_up(self) -> None:
+        listener, self._listener = self._listener, None
+        if listener is not None:
+            listener.close()
+
+    def close(self) -> None:
+        """Ends the subscription, and any iteration over it."""
+        self._closed = True
+        self._hang_up()
+
+    def __enter__(self) -> Self:
+        self._listen()
+        return self
+
+    def __exit__(self, *_exception: object) -> None:
+        self.close()
+
+    def __iter__(self) -> Self:
+        return self
+
+    def __next__(self) -> Notice:
+        deadline = time.monotonic() + self._idle_timeout
+        while not self._closed:
+            if (listener := self._listener) is None:
+                self._listen()
+                continue
+            heard = listener.next(max(min(deadline - time.monotonic(), _SLICE_SECONDS), 0))
+            if isinstance(heard, Fault):
+                self._hang_up()
+            elif heard is not None and (notice := notice_of(heard)):
+                return notice
+            elif time.monotonic() >= deadline:
+                break
+        self.close()
+        raise StopIteration

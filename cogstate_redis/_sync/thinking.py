@@ -1,0 +1,57 @@
+# Generated from _async/thinking.py by `make sync`. Do not edit.
+"""The handle of a thinking workspace."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from cogstate_redis._model.results import Commit
+from cogstate_redis._model.thinking import PriorThinking, ThinkingEntry, ThinkingSummary
+from cogstate_redis._ops import thinking
+from cogstate_redis._ops.write import Guards
+from cogstate_redis._sync.handle import Handle
+from cogstate_redis._sync.lease import Lease
+
+
+class ThinkingHandle(Handle):
+    """What workers have thought about qualified names, from `Store.thinking()`."""
+
+    def record(
+        self,
+        *entries: ThinkingEntry | Mapping[str, Any],
+        key: str | None = None,
+        expected_version: int | str | None = None,
+        lease: Lease | None = None,
+    ) -> Commit:
+        """Adds or updates entries, and retires those that they supersede, in one commit."""
+        op = thinking.record(self._target, entries, Guards(key, expected_version, lease))
+        return self._driver.run(op, "record", self._target)
+
+    def forget(
+        self,
+        *ids: str,
+        key: str | None = None,
+        expected_version: int | str | None = None,
+        lease: Lease | None = None,
+    ) -> Commit:
+        """Removes entries by id. An id that is not there is passed over."""
+        op = thinking.forget(self._target, ids, Guards(key, expected_version, lease))
+        return self._driver.run(op, "forget", self._target)
+
+    def gather(
+        self, qnames: Iterable[str], min_confidence: float = 0.3, kinds: Iterable[str] | None = None
+    ) -> PriorThinking:
+        """The entries about these qnames, in their order and then newest first, with counts.
+
+        `min_confidence` filters hypotheses alone.
+        """
+        op = thinking.gather(self._target, qnames, min_confidence, kinds, with_entries=True)
+        return self._driver.run(op, "gather", self._target)
+
+    def summary(
+        self, qnames: Iterable[str], min_confidence: float = 0.3, kinds: Iterable[str] | None = None
+    ) -> ThinkingSummary:
+        """The counts that `gather` would give, without reading any entry."""
+        op = thinking.gather(self._target, qnames, min_confidence, kinds, with_entries=False)
+        return (self._driver.run(op, "summary", self._target)).summary

@@ -1,0 +1,69 @@
+"""Where things live: `cogstate:<namespace>:<kind>:{<id>}` and its suffixes."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+from urllib.parse import quote, unquote
+
+from cogstate_redis.errors import InvalidInput
+
+FORMAT = 1
+MAX_NAME_BYTES = 512
+_DATA_KEY = re.compile(rb"([a-z]+):\{([^{}]+)\}(?:|:log|:keys|:f:.+)")
+
+
+def escape(name: object, what: str) -> str:
+    """A user's name as part of a key: free of braces, colons, spaces and glob characters."""
+    if not isinstance(name, str) or not name:
+        raise InvalidInput(f"{what} must be a non-empty string, not {name!r:.60}")
+    try:
+        encoded = name.encode()
+    except UnicodeEncodeError:
+        raise InvalidInput(f"{what} {name!r:.60} is not valid Unicode") from None
+    if len(encoded) > MAX_NAME_BYTES:
+        raise InvalidInput(f"{what} is {len(encoded)} bytes long; the limit is {MAX_NAME_BYTES}")
+    return quote(encoded, safe="")
+
+
+def namespace_prefix(namespace: str) -> bytes:
+    return f"cogstate:{escape(namespace, 'namespace')}:".encode()
+
+
+def notice_channel(prefix: bytes) -> bytes:
+    return prefix + b"notices"
+
+
+def owner_of(key: bytes, prefix: bytes) -> tuple[str, str] | None:
+    """The kind and id of the object whose data this key holds, if it holds any."""
+    match = _DATA_KEY.fullmatch(key, len(prefix))
+    return (match[1].decode(), unquote(match[2])) if match else None
+
+
+class ObjectKeys:
+    __slots__ = ("caller_keys", "head", "log")
+
+    def __init__(self, prefix: bytes, kind: str, id: str) -> None:
+        self.head = prefix + f"{kind}:{{{escape(id, 'id')}}}".encode()
+        self.log = self.head + b":log"
+        self.caller_keys = self.head + b":keys"
+
+    def field(self, name: str) -> bytes:
+        return self.head + b":f:" + name.encode()
+
+    def data(self, parts: Iterable[str]) -> list[bytes]:
+        """Every data key but the head."""
+        return [self.log, self.caller_keys, *map(self.field, parts)]
+
+    def receipt(self, lane: bytes) -> bytes:
+        return self.head + b":r:" + lane
+
+    def lease(self, escaped_name: str) -> bytes:
+        return self.head + b":lease:" + escaped_name.encode()
+
+    def tombstone(self) -> bytes:
+        return self.head + b":gone"
+
+    @staticmethod
+    def stage_suffix(token: str) -> str:
+        return f":stage:{token}:"

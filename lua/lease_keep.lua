@@ -1,0 +1,16 @@
+#!lua flags=allow-oom
+-- Renews a lease, or releases it. Neither brings back one that has expired.
+--
+-- KEYS  1 the lease
+-- ARGV  1 the holder's value; 2 its new life in milliseconds, or 0 to release it
+-- Reply {"ok"} or {"lost"}
+local verdict = require("lib.verdict")
+local plan = require("lib.plan")
+
+return plan.run(function()
+  if verdict.read("GET", KEYS[1]) ~= ARGV[1] then
+    return { "lost" }
+  end
+  plan.add("PEXPIRE", KEYS[1], ARGV[2])
+  return { "ok" }
+end)

@@ -1,0 +1,90 @@
+#!lua flags=no-writes
+-- Reads an object of any kind in one consistent step.
+--
+-- KEYS  1 the head; then the log and the keys of the fields
+-- ARGV  1 a JSON object, every member optional:
+--         fields  the names to read; without it, all of them
+--         tail    read only this many of a list's last items
+--         since   a cursor: answer with the changes after it, if they are all kept
+--         after   a version: add the changes after it
+--         keys    true: add the callers' idempotency keys
+-- Reply {"ok" | "changes", cursor, {ttl, history, history_bytes},
+--        {{name, mark, lines of JSON, a pinned summary that the tail left out}}, {changes}, {keys}}
+local verdict = require("lib.verdict")
+local head = require("lib.head")
+local field = require("lib.field")
+local log = require("lib.log")
+
+local request = cjson.decode(ARGV[1])
+
+local function changes_after(version)
+  return verdict.read("XRANGE", head.log, log.id(version + 1), "+")
+end
+
+local function changes_since(cursor)
+  local epoch, version, commit = head.parse_cursor(cursor)
+  if epoch ~= head.epoch or version == 0 then
+    return nil
+  elseif version == head.version then
+    return commit == head.commit and {} or nil
+  end
+  local following = log.entry(version + 1)
+  return following and select(2, log.link(following)) == commit and changes_after(version)
+end
+
+local function content(f)
+  if not f.key then
+    local value = verdict.read("HGET", head.key, "v:" .. f.name)
+    return value or verdict.refuse("corrupted", head.key, "has no value for " .. f.name)
+  elseif f.kind == "merge" or f.kind == "table" then
+    return table.concat(verdict.read("HGETALL", f.key), "\n")
+  elseif f.kind == "index" then
+    return table.concat(verdict.read("ZRANGE", f.key, 0, -1), "\n")
+  elseif request.tail and request.tail < f.length then
+    return table.concat(field.last(f, request.tail), "\n"), f.pinned == "1" and field.first(f, 1)[1]
+  end
+  return table.concat(field.first(f, f.length), "\n")
+end
+
+return verdict.check(function()
+  head.load()
+  head.check_whole()
+  local wanted = {}
+  for _, name in ipairs(request.fields or {}) do
+    wanted[name] = true
+  end
+  if not request.fields then
+    head.data_keys()
+  end
+
+  local changes = request.since and changes_since(request.since)
+  local declared, fields = head.declared(), {}
+  for _, name in ipairs(head.registry("fields")) do
+    local is_wanted = wanted[name] or not request.fields
+    if is_wanted or declared[head.field_key(name)] then
+      local mark = verdict.read("HGET", head.key, "m:" .. name)
+      local f = field.parse(name, mark)
+      -- Under another rule the key may be undeclared; the client reports the mismatch.
+      local readable = not f.key or declared[f.key]
+      if readable then
+        field.check_size(f)
+      end
+      if is_wanted then
+        local lines, summary
+        if readable and not changes then
+          lines, summary = content(f)
+        end
+        fields[#fields + 1] = { name, mark, lines or "", summary or "" }
+      end
+    end
+  end
+
+  local keys = {}
+  if request.keys then
+    keys = verdict.read("ZRANGEBYLEX", head.key .. ":keys", "[k", "(l")
+  end
+  return {
+    changes and "changes" or "ok", head.cursor(), { head.ttl, head.history, head.history_bytes },
+    fields, changes or request.after and changes_after(request.after) or {}, keys,
+  }
+end)
