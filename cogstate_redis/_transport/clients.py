@@ -20,6 +20,7 @@ _NOT_COPIED = (
     "health_check_interval",
     "himport_",
     "legacy_responses",
+    "lib_",
     "maint",
     "max_connections",
     "orig_",
