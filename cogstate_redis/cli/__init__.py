@@ -1,0 +1,5 @@
+"""The `cogstate` command."""
+
+from cogstate_redis.cli.app import main
+
+__all__ = ["main"]

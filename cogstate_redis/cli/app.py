@@ -1,0 +1,81 @@
+"""The Typer app, and how every command ends: with one line, or quietly."""
+
+from __future__ import annotations
+
+import importlib
+import importlib.util
+import io
+import os
+import sys
+from collections.abc import Sequence
+
+import typer
+
+from cogstate_redis import CogStateError
+from cogstate_redis.cli.common import (
+    DEFAULT_NAMESPACE,
+    DEFAULT_URL,
+    CommandError,
+    Namespace,
+    Url,
+    print_error,
+)
+
+_INTERRUPTED = 130
+
+app = typer.Typer(
+    name="cogstate",
+    add_completion=False,
+    # Rich's tracebacks can show locals, and a URL's password is one.
+    pretty_exceptions_enable=False,
+    pretty_exceptions_show_locals=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+
+@app.callback(invoke_without_command=True)
+def root(
+    context: typer.Context, url: Url = DEFAULT_URL, namespace: Namespace = DEFAULT_NAMESPACE
+) -> None:
+    """See and manage what agents share through Redis."""
+    if context.invoked_subcommand is None:
+        print(context.get_help())
+
+
+for _name in ("watch", "demo", "mcp"):
+    if importlib.util.find_spec(_module := f"cogstate_redis.cli.{_name}_command"):
+        app.command(_name)(getattr(importlib.import_module(_module), _name))
+
+
+def _run(arguments: Sequence[str] | None) -> int:
+    try:
+        status = app(arguments, prog_name="cogstate", standalone_mode=False)
+        sys.stdout.flush()
+    except (KeyboardInterrupt, typer.Abort):
+        return _INTERRUPTED
+    except BrokenPipeError:
+        # Python flushes once more as it exits, which must not complain either.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 1
+    except (CommandError, CogStateError) as error:
+        print_error(error)
+        return 1
+    except OSError as error:
+        print_error(f"{error.filename}: {error.strerror}" if error.filename else error)
+        return 1
+    except Exception as error:
+        # A usage error. Its class is Click's or Typer's own, depending on Typer's version.
+        if not hasattr(error, "format_message"):
+            raise
+        command = getattr(getattr(error, "ctx", None), "command_path", "cogstate")
+        print_error(f"{error.format_message()} (see {command} --help)")
+        return 2
+    return status if isinstance(status, int) else 0
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Runs the command line, by default on `sys.argv`, and returns its exit status."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    return _run(arguments)
