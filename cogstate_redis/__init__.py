@@ -12,6 +12,7 @@ from cogstate_redis._model.cognitive import CognitiveState, CognitiveStateUpdate
 from cogstate_redis._model.conversation import ConversationState, ConversationStateAccess
 from cogstate_redis._model.meditate import meditate
 from cogstate_redis._model.messages import Conversation, Message, ToolCall, ToolDefinition
+from cogstate_redis._model.report import Finding, Report
 from cogstate_redis._model.results import Commit, Compaction, Notice, ObjectInfo, Restoration
 from cogstate_redis._model.rules import CLEAR, Add, Append, Merge, Messages, Once
 from cogstate_redis._model.signals import CognitiveSignal
@@ -81,6 +82,7 @@ __all__ = [
     "Corrupted",
     "FailedAttempt",
     "FailureRecord",
+    "Finding",
     "HistoryDiverged",
     "HistoryTrimmed",
     "Hypothesis",
@@ -102,6 +104,7 @@ __all__ = [
     "Operation",
     "OutcomeUnknown",
     "PriorThinking",
+    "Report",
     "Restoration",
     "SchemaMismatch",
     "Severity",

@@ -4,8 +4,14 @@
 -- KEYS and ARGV 1 to 4: see lib/write.lua
 -- ARGV  5    "" or the writer's fields: per field a line "<name> <rule> <n>", then the n lines
 --            of its default
---       6..  triples of field, verb (apply, replace, remove, pop) and lines of JSON
+--       6..  triples of field, verb (apply, replace, remove, pop) and lines of JSON. No pair of
+--            field and verb may appear twice.
 -- Reply {"ok" | "repeat", cursor, server time}, or a refusal
+local quickly = require("lib.quick")
+if quickly then
+  return quickly
+end
+
 local verdict = require("lib.verdict")
 local text = require("lib.text")
 local head = require("lib.head")
@@ -74,7 +80,7 @@ local function load()
     local name = ARGV[i]
     if not asked[name] then
       asked[name], names[#names + 1] = {}, name
-      wanted[2 * #names], wanted[2 * #names + 1] = "m:" .. name, "v:" .. name
+      wanted[#names + 1] = "m:" .. name
     end
     asked[name][ARGV[i + 1]] = ARGV[i + 2]
   end
@@ -94,8 +100,7 @@ local function decide()
   for i, name in ipairs(names) do
     local f = added and added[name]
     if not f then
-      f = field.parse(name, row[first + 2 * i - 1])
-      f.value = row[first + 2 * i]
+      f = field.parse(name, row[first + i])
       field.check_size(f)
     end
     RULES[f.kind].resolve(f, asked[name], request.base)

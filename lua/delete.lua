@@ -20,7 +20,8 @@ local function has_type(key, expected)
 end
 
 local function load()
-  if has_type(head.key, "hash") then
+  local row = has_type(head.key, "hash") and verdict.read("HMGET", head.key, "format", "tip") or {}
+  if row[1] and (tonumber(row[1]) ~= head.FORMAT or string.match(row[2] or "", head.TIP)) then
     head.load()
   else
     head.epoch, head.version, head.commit = "0", 0, "0"

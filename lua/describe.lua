@@ -7,10 +7,10 @@ local verdict = require("lib.verdict")
 local head = require("lib.head")
 
 return verdict.check(function()
-  local row, first = head.load("at", "author")
+  head.load()
   head.check_whole()
   return {
-    "ok", head.cursor(), head.ttl, row[first] or "0", row[first + 1] or "null",
+    "ok", head.cursor(), head.ttl, head.at, head.author,
     verdict.read("XLEN", head.log), verdict.read("GET", head.key .. ":gone") or "",
   }
 end)

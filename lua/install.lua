@@ -53,7 +53,7 @@ local function decide()
       adopt(f, f.key)
     else
       used = used + 1
-      change.set("v:" .. f.name, values[used])
+      f.value = values[used]
     end
   end
   change.register(fields)

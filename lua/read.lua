@@ -34,8 +34,7 @@ end
 
 local function content(f)
   if not f.key then
-    local value = verdict.read("HGET", head.key, "v:" .. f.name)
-    return value or verdict.refuse("corrupted", head.key, "has no value for " .. f.name)
+    return f.value
   elseif f.kind == "merge" or f.kind == "table" then
     return table.concat(verdict.read("HGETALL", f.key), "\n")
   elseif f.kind == "index" then
@@ -62,8 +61,7 @@ return verdict.check(function()
   for _, name in ipairs(head.registry("fields")) do
     local is_wanted = wanted[name] or not request.fields
     if is_wanted or declared[head.field_key(name)] then
-      local mark = verdict.read("HGET", head.key, "m:" .. name)
-      local f = field.parse(name, mark)
+      local f = field.parse(name, verdict.read("HGET", head.key, "m:" .. name))
       -- Under another rule the key may be undeclared; the client reports the mismatch.
       local readable = not f.key or declared[f.key]
       if readable then
@@ -74,7 +72,8 @@ return verdict.check(function()
         if readable and not changes then
           lines, summary = content(f)
         end
-        fields[#fields + 1] = { name, mark, lines or "", summary or "" }
+        f.value = nil
+        fields[#fields + 1] = { name, field.mark(f), lines or "", summary or "" }
       end
     end
   end

@@ -9,9 +9,9 @@ from cogstate_redis._async.driver import AsyncDriver
 from cogstate_redis._async.lease import AsyncLease
 from cogstate_redis._async.runtime import Returns
 from cogstate_redis._model.change import Change
-from cogstate_redis._model.results import Commit
+from cogstate_redis._model.results import Commit, ObjectInfo
 from cogstate_redis._model.snapshot import Snapshot
-from cogstate_redis._ops import arguments, copies, read, write
+from cogstate_redis._ops import arguments, copies, namespace, read, write
 from cogstate_redis._ops.session import Target
 from cogstate_redis._ops.watch import Watcher
 from cogstate_redis._ops.write import Guards
@@ -37,6 +37,10 @@ class AsyncHandle:
     def id(self) -> str:
         """The id that this handle was made with."""
         return self._target.id
+
+    async def info(self) -> ObjectInfo:
+        """The object's version and last write, without its content. Version 0 if there is none."""
+        return await self._driver.run(namespace.info(self._target), "info", self._target)
 
     def watch(
         self, after: int | str | None = None, idle_timeout: float | None = None

@@ -11,7 +11,7 @@ from cogstate_redis._ops.session import Target
 
 
 class AsyncLease(Claim):
-    """Exclusive work on one object, from `lease()`. It fences writes that pass it as `lease=`."""
+    """Exclusive work on one object. It fences the writes that pass it as `lease=`."""
 
     def __init__(
         self, driver: AsyncDriver, target: Target, name: str, ttl: float, wait: float, renew: bool

@@ -16,8 +16,10 @@ from cogstate_redis._async.state import AsyncStateHandle
 from cogstate_redis._async.subscription import AsyncSubscription
 from cogstate_redis._async.thinking import AsyncThinkingHandle
 from cogstate_redis._model.cognitive import CognitiveState
+from cogstate_redis._model.report import Report
 from cogstate_redis._model.results import ObjectInfo, Restoration
 from cogstate_redis._ops import arguments, copies, namespace
+from cogstate_redis._ops.check import check
 from cogstate_redis._ops.session import Durability, Session, Ttl, object_settings
 from cogstate_redis._ops.targets import Targets
 from cogstate_redis._transport import AsyncTransport
@@ -189,6 +191,11 @@ class AsyncStore:
         """The objects in the namespace, by kind and id. It scans the server's keys."""
         return await self._driver.run(namespace.listing(self._driver.session), "list")
 
+    async def check(self) -> Report:
+        """Reports the servers' version, topology, eviction, persistence and missing permissions."""
+        op = check(self._driver.session, self._driver.transport.topology)
+        return await self._driver.run(op, "check")
+
     async def dump(self) -> AsyncGenerator[dict[str, Any], None]:
         """Yields one JSON-ready record for each object, without its history, for `restore`."""
         for target in await self._driver.run(namespace.objects(self._driver.session)):
@@ -196,16 +203,21 @@ class AsyncStore:
                 yield record
 
     async def restore(
-        self, records: runtime.Source[Mapping[str, Any]], *, overwrite: bool = False
+        self,
+        records: runtime.Source[Mapping[str, Any]],
+        *,
+        overwrite: bool = False,
+        dry_run: bool = False,
     ) -> Restoration:
         """Writes the records of `dump` into this namespace, each whole or not at all.
 
         An object that is already there, as it was dumped or further on, is skipped. An id that
-        holds other data gives `VersionConflict`. With `overwrite`, both are replaced.
+        holds other data gives `VersionConflict`. With `overwrite`, both are replaced. With
+        `dry_run`, the errors and the counts are the same, and nothing is written.
         """
         restored = skipped = 0
         async for record in runtime.each(records):
-            op = copies.restore(self._driver.session, record, overwrite)
+            op = copies.restore(self._driver.session, record, overwrite, dry_run)
             if await self._driver.run(op, "restore"):
                 restored += 1
             else:

@@ -28,7 +28,7 @@ class Notice:
 
 @dataclass(frozen=True, slots=True)
 class ObjectInfo:
-    """One row of `Store.list()`. If the object cannot be read, `problem` says why."""
+    """What `list()` and `info()` say of an object. If it cannot be read, `problem` says why."""
 
     kind: str
     id: str

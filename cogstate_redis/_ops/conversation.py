@@ -14,7 +14,6 @@ from cogstate_redis._model.messages import (
     Message,
     ToolCall,
     count_user_turns,
-    decode_messages,
     encode_messages,
 )
 from cogstate_redis._model.results import Commit, Compaction
@@ -50,7 +49,7 @@ def append(target: Target, messages: Iterable[object], guards: Guards) -> Op[Com
     intents = [Intent("messages", "apply", lines)] if lines else []
     if turns := count_user_turns(lines):
         intents.append(Intent("turn_count", "apply", [b"%d" % turns]))
-    return state.commit(target, state.prepare(target, intents, guards))
+    return state.prepare(target, intents, guards).run()
 
 
 class Tail(NamedTuple):
@@ -61,17 +60,22 @@ class Tail(NamedTuple):
     summary: Message | None
 
 
+def _decoded(target: Target, lines: list[bytes]) -> list[Message]:
+    with read.NamingTheObject(target):
+        return state.writable(target).fields["messages"].decode(lines)
+
+
 def _tail(target: Target, count: int | None) -> Op[Tail]:
     request: dict[str, Any] = {} if count is None else {"tail": count}
     field = (yield from read.fetch(target, fields=["messages"], **request)).fields.get("messages")
     if field is None:
         return Tail([], True, None)
-    messages, complete = decode_messages(field.lines), len(field.lines) == field.length
+    messages, complete = _decoded(target, field.lines), len(field.lines) == field.length
     if not field.pinned:
         return Tail(messages, complete, None)
     if complete:
         return Tail(messages[1:], True, messages[0])
-    return Tail(messages, len(messages) + 1 == field.length, decode_messages([field.summary])[0])
+    return Tail(messages, len(messages) + 1 == field.length, _decoded(target, [field.summary])[0])
 
 
 class _Counter:
@@ -169,7 +173,7 @@ def _replace_front(
     base = state.base_of(target, snapshot, intents)
     # Keeping the replaced messages for at() would undo what a compaction is for.
     base["held"]["messages"].update(how, barrier=True)
-    return state.commit(target, state.prepare(target, intents, guards, base=base, content=content))
+    return state.prepare(target, intents, guards, base=base, content=content).run()
 
 
 def rewrite(
@@ -222,7 +226,7 @@ def _popped_by(target: Target, commit: Commit) -> Op[Message]:
     image = yield from read.fetch(target, fields=[], after=commit.version - 1)
     for entry in image.entries[:1]:
         if str(entry.position) == commit.cursor and (old := entry.overwritten(entry.change())):
-            return decode_messages([orjson.dumps(old[0][0])])[0]
+            return _decoded(target, [orjson.dumps(old[0][0])])[0]
     raise HistoryTrimmed(
         f"{target.label}: this key= already popped a message, in version {commit.version}, "
         "and that change is no longer kept"
@@ -247,7 +251,7 @@ def pop(target: Target, guards: Guards) -> Op[Message | None]:
         intents = [Intent("messages", "pop", [])]
         write = state.prepare(target, intents, guards, base=base, content=content)
         try:
-            commit = yield from state.commit(target, write)
+            commit = yield from write.run()
         except VersionConflict:
             if (yield from backoff.pause()):
                 continue
@@ -255,4 +259,4 @@ def pop(target: Target, guards: Guards) -> Op[Message | None]:
         if write.repeated and guards.key:
             # Another worker may have used the same key since we looked.
             return (yield from _popped_by(target, commit))
-        return decode_messages(field.lines)[0]
+        return _decoded(target, field.lines)[0]

@@ -140,7 +140,7 @@ def dump(target: Target) -> Op[dict[str, Any] | None]:
     return backup.record_of(target.kind, target.id, image) if image.position.version else None
 
 
-def restore(session: Session, record: object, overwrite: bool) -> Op[bool]:
+def restore(session: Session, record: object, overwrite: bool, dry_run: bool) -> Op[bool]:
     """False if the object is already there, as it was backed up or further on."""
     kind, id, image = backup.read_record(record)
     parts = [name for name, field in image.fields.items() if has_own_key(field.rule)]
@@ -150,7 +150,8 @@ def restore(session: Session, record: object, overwrite: bool) -> Op[bool]:
     except Corrupted:
         if not overwrite:
             raise
-        yield from delete(target, UNGUARDED)
+        if not dry_run:
+            yield from delete(target, UNGUARDED)
     else:
         further_on = found.epoch == wanted.epoch and found.version > wanted.version
         if not overwrite and (found == wanted or further_on):
@@ -159,6 +160,8 @@ def restore(session: Session, record: object, overwrite: bool) -> Op[bool]:
             raise VersionConflict(
                 f"{target.label}: this id holds other data: delete it, or ask to overwrite it"
             )
+    if dry_run:
+        return True
     request = {"settings": image.settings, "cursor": str(wanted), "overwrite": overwrite}
     yield from _install(target, image, request, wanted.version, b"", UNGUARDED, [b"restore"])
     return True

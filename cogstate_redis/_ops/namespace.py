@@ -25,22 +25,23 @@ def objects(session: Session) -> Op[list[Target]]:
     return [Target(session, kind, id, parts=names) for (kind, id), names in sorted(parts.items())]
 
 
+def info(target: Target) -> Op[ObjectInfo]:
+    try:
+        found = yield from describe(target)
+    except (Corrupted, SchemaMismatch) as error:
+        return ObjectInfo(target.kind, target.id, problem=str(error))
+    if not (version := found.position.version):
+        return ObjectInfo(target.kind, target.id)
+    return ObjectInfo(target.kind, target.id, version, found.author, found.updated_at, found.ttl)
+
+
 def listing(session: Session) -> Op[list[ObjectInfo]]:
-    targets = yield from objects(session)
     rows = []
-    for target, found in zip(
-        targets, (yield from together([*map(describe, targets)])), strict=True
-    ):
-        if isinstance(found, Corrupted | SchemaMismatch):
-            rows.append(ObjectInfo(target.kind, target.id, problem=str(found)))
-        elif isinstance(found, CogStateError):
-            raise found
-        elif version := found.position.version:
-            rows.append(
-                ObjectInfo(
-                    target.kind, target.id, version, found.author, found.updated_at, found.ttl
-                )
-            )
+    for row in (yield from together([info(target) for target in (yield from objects(session))])):
+        if isinstance(row, CogStateError):
+            raise row
+        if row.version or row.problem:
+            rows.append(row)
     return rows
 
 

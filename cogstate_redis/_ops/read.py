@@ -55,7 +55,7 @@ def _check_rules(target: Target, rules: Iterable[tuple[str, str]]) -> None:
             raise rule_mismatch(target.label, name, rule, codec.rule)
 
 
-class _NamingTheObject:
+class NamingTheObject:
     """Adds the object's name to a mismatch found while decoding."""
 
     def __init__(self, target: Target) -> None:
@@ -81,13 +81,13 @@ def _column(field: StoredField, codec: FieldCodec | None) -> Column:
 
 
 def columns_of(target: Target, image: Image) -> Columns:
-    with _NamingTheObject(target):
+    with NamingTheObject(target):
         return {name: _column(field, _codec(target, name)) for name, field in image.fields.items()}
 
 
 def snapshot_of(target: Target, columns: Columns, version: int, cursor: str) -> Snapshot[Any]:
     schema = target.schema
-    with _NamingTheObject(target):
+    with NamingTheObject(target):
         value = build_value(columns, schema, target.defaults)
     model = schema.model if schema else None
     return Snapshot(value, version, cursor, target.keys.head, model, columns)
@@ -102,7 +102,7 @@ def _advance(target: Target, snapshot: Snapshot[Any], changes: list[Change]) -> 
     for change in changes:
         _check_rules(target, ((name, rule) for name, (rule, _) in change._registered.items()))
     draft = Draft(snapshot._columns, target.schema)
-    with _NamingTheObject(target):
+    with NamingTheObject(target):
         draft.forward(changes)
     last = changes[-1] if changes else snapshot
     return snapshot_of(target, draft.columns, last.version, last.cursor)
@@ -140,7 +140,7 @@ def read_field(target: Target, name: str, last: int | None) -> Op[Any]:
         target.declare(name.encode())
     columns = columns_of(target, (yield from fetch(target, **request)))
     if name in columns:
-        with _NamingTheObject(target):
+        with NamingTheObject(target):
             value, is_list = release(columns[name], codec), columns[name].is_list
     elif codec:
         value, is_list = codec.default(), Column(codec.rule, None).is_list
@@ -165,7 +165,7 @@ def rewind(target: Target, version: int) -> Op[tuple[Image, Columns, Position]]:
         overwritten = entry.overwritten(change) if change else None
         if change is None or overwritten is None:
             break
-        with _NamingTheObject(target):
+        with NamingTheObject(target):
             draft.undo(change, overwritten)
         position = Position(position.epoch, position.version - 1, entry.previous)
     if position.version != version:

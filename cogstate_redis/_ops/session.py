@@ -115,6 +115,12 @@ class Target:
         self.data_keys = self.keys.data(self.parts)
         self.fingerprint = image.fingerprint(schema) if schema else ""
         self.registered = False
+        self.expires = bool(self.settings.get("ttl"))
+        # Each field's name in a script's arguments, and its key if it has one.
+        self.fields = {
+            name: (name.encode(), self.keys.field(name) if name in parts else None)
+            for name in (schema.fields if schema else ())
+        }
         opening = orjson.dumps({"kind": kind, "id": id})[:-1]
         self.write_args = (session.author, session.channel, opening)
 
@@ -139,5 +145,5 @@ class Target:
 
     def declare(self, names: bytes) -> None:
         """Learns of fields that another schema added, whose keys a script must also touch."""
-        self.parts = list(dict.fromkeys([*self.parts, *names.decode().split(" ")]))
+        self.parts = list(dict.fromkeys([*self.parts, *map(bytes.decode, names.split())]))
         self.data_keys = self.keys.data(self.parts)

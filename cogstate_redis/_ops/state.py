@@ -31,26 +31,33 @@ def prepare(
     base: dict[str, Any] | None = None,
     content: Sequence[bytes] | None = None,
 ) -> Write:
-    fields = writable(target).fields
     args: list[bytes] = []
+    touched = [target.keys.log]
     items = size = 0
     for name, verb, lines in intents:
+        encoded_name, key = target.fields[name]
         joined = b"\n".join(lines)
-        args += (name.encode(), verb.encode(), joined)
+        args += (encoded_name, verb.encode(), joined)
         size += len(joined)
-        is_paired = verb != "remove" and fields[name].rule == "merge"
-        items += len(lines) // 2 if is_paired else len(lines)
-    arguments.within_limits(target.label, items, size)
+        items += len(lines)
+        if key:
+            touched.append(key)
+    if items > arguments.MAX_COMMIT_ITEMS or size > arguments.MAX_COMMIT_BYTES:
+        arguments.within_limits(target.label, _count_items(target, intents), size)
     request: dict[str, Any] = {"schema": target.fingerprint}
     if base:
         request["base"] = base
-    return Write(target, "commit", args, guards, content=content, request=request)
+    write = Write(target, "commit", args, guards, content=content, request=request)
+    write.touched_keys = touched
+    return write
 
 
-def commit(target: Target, write: Write) -> Op[Commit]:
-    done = yield from write.run()
-    target.registered = done.version > 0
-    return done
+def _count_items(target: Target, intents: Sequence[Intent]) -> int:
+    fields = writable(target).fields
+    return sum(
+        len(lines) // 2 if fields[name].rule == "merge" and verb != "remove" else len(lines)
+        for name, verb, lines in intents
+    )
 
 
 def encode(target: Target, update: object) -> list[Intent]:
@@ -85,7 +92,7 @@ def apply(
     intents, base = encode(target, update), None
     if based_on is not None:
         base = base_of(target, read.check_own(target, based_on, "based_on="), intents)
-    return commit(target, prepare(target, intents, guards, base=base))
+    return prepare(target, intents, guards, base=base).run()
 
 
 def earlier_commit(target: Target, guards: Guards, content: Sequence[bytes]) -> Op[Commit | None]:
@@ -139,7 +146,7 @@ class Transactor:
             base = {**base_of(target, snapshot, intents), "unchanged": watched}
             write = prepare(target, intents, guards, base=base, content=content)
             try:
-                return (yield from commit(target, write))
+                return (yield from write.run())
             except VersionConflict as conflict:
                 if not (yield from backoff.pause()):
                     raise VersionConflict(

@@ -40,8 +40,11 @@ class Write:
 
     # Whether the commit was made earlier, by a resend or under the same key.
     repeated = False
+    # All the data keys that a commit needs, if the object has no expiry to renew.
+    touched_keys: list[bytes]
     _maybe_applied = False
     _lane_is_ours = True
+    _resumed: tuple[ticket.Lane, int] | None = None
     _backoff: Backoff | None = None
 
     def __init__(
@@ -63,7 +66,6 @@ class Write:
         request["keep"] = session.receipt_ms
         if target.settings:
             request.setdefault("settings", target.settings)
-        self._resumed: tuple[ticket.Lane, int] | None = None
         if guards != UNGUARDED:
             self._add_guards(guards)
 
@@ -133,6 +135,7 @@ class Write:
                 session.learn_time(reply[2])
             self.repeated = verdict == b"repeat"
             commit = commit_at(reply[1])
+            target.registered = commit.version > 0
             if durability and not (yield from self._is_durable(commit, confirmation)):
                 continue
             if self._lane_is_ours:
@@ -142,9 +145,13 @@ class Write:
     def _attempt(self) -> Request:
         target, keys = self._target, self._target.keys
         args = [orjson.dumps(self._request), *target.write_args, *self._args]
+        data_keys = target.data_keys
         if self._name == "commit":
             args.insert(4, target.declarations())
-        declared = [keys.head, keys.receipt(self._lane.name), *target.data_keys, *self._more_keys]
+            if target.registered and not (target.expires or self._key):
+                # Fewer keys cost less, and pass through a slot's migration sooner.
+                data_keys = self.touched_keys
+        declared = [keys.head, keys.receipt(self._lane.name), *data_keys, *self._more_keys]
         return Request(script(self._name), declared, args, self._deadline)
 
     def _may_retry(self, fault: Fault) -> Op[bool]:
@@ -165,6 +172,7 @@ class Write:
         if verdict == b"register":
             target.registered = False
         elif verdict == b"declare":
+            target.expires = True
             target.declare(reply[1])
         elif verdict == b"sweep":
             found = yield from scan(target.session, target.keys.field("*"))

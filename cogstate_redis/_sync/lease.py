@@ -12,7 +12,7 @@ from cogstate_redis._sync.driver import Driver
 
 
 class Lease(Claim):
-    """Exclusive work on one object, from `lease()`. It fences writes that pass it as `lease=`."""
+    """Exclusive work on one object. It fences the writes that pass it as `lease=`."""
 
     def __init__(
         self, driver: Driver, target: Target, name: str, ttl: float, wait: float, renew: bool

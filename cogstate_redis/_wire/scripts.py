@@ -15,21 +15,21 @@ _FOLDER = _PACKAGE / "_lua" if (_PACKAGE / "_lua").is_dir() else _PACKAGE.parent
 _REQUIRE = re.compile(r'require\("lib\.(\w+)"\)')
 
 
-def _inline(source: str, modules: dict[str, str]) -> str:
-    """Adds what `source` requires to `modules`, each after those that it needs itself."""
+def _inline(source: str, defined: set[str]) -> tuple[str, str]:
+    """The definitions that `source` needs and does not yet have, and `source` using them."""
+    definitions = ""
     for name in _REQUIRE.findall(source):
-        if name not in modules:
-            modules[name] = _inline((_FOLDER / "lib" / f"{name}.lua").read_text("utf-8"), modules)
-    return _REQUIRE.sub(r"lib_\1", source)
+        if name not in defined:
+            defined.add(name)
+            needed, code = _inline((_FOLDER / "lib" / f"{name}.lua").read_text("utf-8"), defined)
+            definitions += f"{needed}local lib_{name} = (function()\n{code}end)()\n"
+    return definitions, _REQUIRE.sub(r"lib_\1", source)
 
 
 @functools.cache
 def script(name: str) -> Script:
-    first_line, body = (_FOLDER / f"{name}.lua").read_text("utf-8").split("\n", 1)
-    modules: dict[str, str] = {}
-    body = _inline(body, modules)
-    helpers = [
-        f"local lib_{module} = (function()\n{code}end)()" for module, code in modules.items()
-    ]
-    source = "\n".join([first_line, *helpers, body]).encode()
+    # Each helper is set up at the line that first requires it, so an early return spares the rest.
+    defined: set[str] = set()
+    lines = (_FOLDER / f"{name}.lua").read_text("utf-8").splitlines(keepends=True)
+    source = "".join(part for line in lines for part in _inline(line, defined)).encode()
     return Script(name, source, hashlib.sha1(source, usedforsecurity=False).hexdigest().encode())

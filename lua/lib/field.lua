@@ -1,4 +1,5 @@
--- A field's mark, kept in the head as "m:<name>": "rule length changed reset trimmed pinned".
+-- A field's mark, kept in the head as "m:<name>": "rule length changed reset trimmed pinned",
+-- and then, if the field has no key of its own, a space and its value.
 --   changed, reset  the last version that changed it, and that overwrote it
 --   trimmed         how many items max_len has ever dropped
 --   pinned          1 when the first message is a compaction's summary
@@ -11,12 +12,15 @@ local field = {}
 local SIZE = { append = "LLEN", merge = "HLEN", table = "HLEN", messages = "XLEN", index = "ZCARD" }
 
 function field.parse(name, mark)
-  local rule, kind, option, length, changed, reset, trimmed, pinned =
-    string.match(mark, "^((%a+):?(%w*)) (%d+) (%d+) (%d+) (%d+) (%d)$")
+  local rule, kind, option, length, changed, reset, trimmed, pinned, value =
+    string.match(mark or "", "^((%a+):?(%w*)) (%d+) (%d+) (%d+) (%d+) (%d) ?(.*)$")
+  if not rule then
+    verdict.refuse("corrupted", head.key, "has no readable mark for " .. name)
+  end
   return {
     name = name, rule = rule, kind = kind, option = option, length = tonumber(length),
     changed = changed, reset = reset, trimmed = trimmed, pinned = pinned,
-    key = SIZE[kind] and head.field_key(name),
+    key = SIZE[kind] and head.field_key(name), value = value ~= "" and value or nil,
   }
 end
 
@@ -26,7 +30,7 @@ end
 
 function field.mark(f)
   return string.format("%s %d %s %s %s %s", f.rule, f.length, f.changed, f.reset, f.trimmed,
-    f.pinned)
+    f.pinned) .. (f.value and " " .. f.value or "")
 end
 
 function field.size(f, key)

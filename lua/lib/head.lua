@@ -1,24 +1,38 @@
 -- The head is the object's hash, KEYS[1]. Every other key is its name plus a suffix.
+-- All that each commit reads and rewrites is in one of its fields, "tip":
+--   "<epoch> <version> <commit> <ttl ms> <history> <history bytes> <bytes ever logged>
+--    <no more than the oldest entry's offset> <time ms> <author>"
 local verdict = require("lib.verdict")
 local text = require("lib.text")
 
 local FORMAT = 1
-local head = { FORMAT = FORMAT, key = KEYS[1], log = KEYS[1] .. ":log" }
+local TIP = "^(%x+) (%d+) (%x+) (%d+) (%d+) (%d+) (%d+) (%d+) (%d+) (.+)$"
+local UNWRITTEN = "0 0 0 0 1000 16777216 0 0 0 null"
+local head = { FORMAT = FORMAT, TIP = TIP, key = KEYS[1], log = KEYS[1] .. ":log" }
 
 -- Loads the head into this table. `...` names more of its hash fields; their values are
 -- returned in a list, beside the index of the first.
 function head.load(...)
-  local row = verdict.read("HMGET", head.key, "format", "epoch", "version", "commit", "ttl",
-    "history", "history_bytes", "log_written", "log_floor", ...)
+  local row = verdict.read("HMGET", head.key, "format", "tip", ...)
   head.exists = row[1] ~= false
   if head.exists and tonumber(row[1]) ~= FORMAT then
     verdict.refuse("format", row[1])
   end
-  head.epoch, head.version, head.commit = row[2] or "0", tonumber(row[3]) or 0, row[4] or "0"
-  head.ttl, head.history = tonumber(row[5]) or 0, tonumber(row[6]) or 1000
-  head.history_bytes = tonumber(row[7]) or 16777216
-  head.log_written, head.log_floor = tonumber(row[8]) or 0, tonumber(row[9]) or 0
-  return row, 10
+  local epoch, version, commit, ttl, history, history_bytes, written, floor, at, author =
+    string.match(head.exists and (row[2] or "") or UNWRITTEN, TIP)
+  if not epoch then
+    verdict.refuse("corrupted", head.key, "has no readable tip")
+  end
+  head.epoch, head.version, head.commit = epoch, tonumber(version), commit
+  head.ttl, head.history = tonumber(ttl), tonumber(history)
+  head.history_bytes, head.at, head.author = tonumber(history_bytes), at, author
+  head.log_written, head.log_floor = tonumber(written), tonumber(floor)
+  return row, 3
+end
+
+function head.tip(now, author)
+  return string.format("%s %d %s %d %d %d %d %d %d ", head.epoch, head.version, head.commit,
+    head.ttl, head.history, head.history_bytes, head.log_written, head.log_floor, now) .. author
 end
 
 function head.cursor()
@@ -54,7 +68,9 @@ function head.data_keys()
   local keys = { head.log, head.key .. ":keys" }
   for _, name in ipairs(parts) do
     keys[#keys + 1] = head.field_key(name)
-    if not declared[keys[#keys]] then
+  end
+  for _, key in ipairs(keys) do
+    if not declared[key] then
       verdict.refuse("declare", table.concat(parts, " "))
     end
   end

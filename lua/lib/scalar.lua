@@ -7,8 +7,8 @@ local MAX_EXACT = 9007199254740991
 
 local function set(f, value)
   change.touch(f)
-  change.set("v:" .. f.name, value)
   change.log("set", f, value, "0", f.value)
+  f.value = value
 end
 
 local function sum(f, amount)
@@ -17,7 +17,7 @@ local function sum(f, amount)
   if total > limit or total < -limit then
     verdict.refuse("overflow", f.name)
   elseif f.option == "int" then
-    return string.format("%.0f", total)
+    return string.format("%d", total)
   end
   local digits = string.format("%.17g", total)
   return string.find(digits, "[.e]") and digits or digits .. ".0"
@@ -25,14 +25,11 @@ end
 
 function scalar.initialize(f, lines)
   f.value = lines[1]
-  change.set("v:" .. f.name, f.value)
   return f.value
 end
 
 function scalar.resolve(f, asked)
-  if not f.value then
-    verdict.refuse("corrupted", KEYS[1], "has no value for " .. f.name)
-  elseif asked.replace then
+  if asked.replace then
     set(f, asked.replace)
   elseif f.kind == "add" then
     set(f, sum(f, asked.apply))

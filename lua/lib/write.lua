@@ -104,13 +104,9 @@ function write.finish(change)
       head.epoch, head.version, head.commit = unpack(change.position)
     end
     set("format", head.FORMAT)
-    set("epoch", head.epoch)
   end
-  if request.settings or not head.exists then
-    for _, name in ipairs({ "ttl", "history", "history_bytes" }) do
-      head[name] = request.settings and request.settings[name] or head[name]
-      set(name, string.format("%d", head[name]))
-    end
+  for name, value in pairs(request.settings or {}) do
+    head[name] = value
   end
 
   local expire
@@ -122,16 +118,8 @@ function write.finish(change)
     expire = plan_expiry(keys)
   end
 
-  local floor = head.log_floor
   log.add(previous, now, ARGV[2], change.ops, change.old)
-  if head.log_floor ~= floor then
-    set("log_floor", string.format("%d", head.log_floor))
-  end
-  set("log_written", string.format("%d", head.log_written))
-  set("version", string.format("%d", head.version))
-  set("commit", head.commit)
-  set("at", string.format("%d", now))
-  set("author", ARGV[2])
+  set("tip", head.tip(now, ARGV[2]))
   plan.add_each("HSET", head.key, values)
 
   local cursor = head.cursor()

@@ -1,0 +1,156 @@
+-- The commonest commit, in a straight line: a known schema, no guards, and only sets, integer
+-- adds, merges and uncapped appends. Redis runs a script's text anew on every call, and setting
+-- up the other helpers costs several times what this commit does.
+--
+-- It returns the reply, or nil before any write if anything at all is unusual, faults included.
+-- The general path then starts afresh. Both must store the same bytes; a test compares them.
+local request = cjson.decode(ARGV[1])
+local read, call, may_run = redis.pcall, redis.call, redis.acl_check_cmd
+local format, match, find, sub = string.format, string.match, string.find, string.sub
+local head, last = KEYS[1], #ARGV
+if last < 8 or last > 500 or request.key or request.lease or request.expect or request.base then
+  return nil
+end
+
+local time, receipt = read("TIME"), read("GET", KEYS[2])
+if time.err or receipt and (receipt.err or tonumber(match(receipt, "^%d+")) >= request.seq) then
+  return nil
+end
+local now = time[1] * 1000 + math.floor(time[2] / 1000)
+local life = request.expires - now
+if life <= 0 or life > 2 * request.keep then
+  return nil
+end
+
+-- Sized for three fields, since growing a table costs more than filling it.
+local names = { "format", "tip", "s:" .. request.schema, nil, nil, nil }
+for i = 6, last, 3 do
+  if ARGV[i + 1] ~= "apply" or #ARGV[i + 2] > 65536 then
+    return nil
+  end
+  names[i / 3 + 2] = "m:" .. ARGV[i]
+end
+local row = read("HMGET", head, unpack(names))
+if row[1] ~= "1" or not row[3] then
+  return nil
+end
+local epoch, version, previous, settings, ttl, history, history_bytes, written, floor =
+  match(row[2] or "", "^(%x+) (%d+) (%x+) ((%d+) (%d+) (%d+)) (%d+) (%d+)")
+local log = head .. ":log"
+local logged = read("XLEN", log)
+if not epoch or type(logged) ~= "number" or logged == 0 then
+  return nil
+end
+local named = request.settings
+if named and ((named.ttl or ttl) + 0 ~= ttl + 0 or (named.history or history) + 0 ~= history + 0
+    or (named.history_bytes or history_bytes) + 0 ~= history_bytes + 0) then
+  return nil
+end
+version = format("%d", version + 1)
+
+local values = { "tip", "", nil, nil, nil, nil, nil, nil }
+local steps, ops, old, fields, comma = { nil, nil }, "[", "[", "", ""
+for i = 6, last, 3 do
+  local name, lines = ARGV[i], ARGV[i + 2]
+  local rule, length, rest, value =
+    match(row[i / 3 + 2] or "", "^(%S+) (%d+) %d+( %d+ %d+ %d) ?(.*)")
+  if rule == "set" or rule == "add:int" then
+    if rule == "add:int" then
+      local total = value + lines
+      if total > 9007199254740991 or total < -9007199254740991 then
+        return nil
+      end
+      lines = format("%d", total)
+    end
+    ops, old = ops .. comma .. '["set","' .. name .. '",' .. lines .. ",0]", old .. comma .. value
+    rest = rest .. " " .. lines
+  elseif rule == "merge" then
+    local key, cut = head .. ":f:" .. name, find(lines, "\n", 1, true)
+    local entry, new = sub(lines, 1, cut - 1), sub(lines, cut + 1)
+    if find(new, "\n", 1, true) or read("HLEN", key) ~= length + 0 then
+      return nil
+    end
+    local before = read("HGET", key, entry)
+    if type(before) == "table" then
+      return nil
+    end
+    ops = ops .. comma .. '["merge","' .. name .. '",{' .. entry .. ":" .. new .. "},0]"
+    old = before and old .. comma .. "{" .. entry .. ":" .. before .. "}" or old .. comma .. "{}"
+    length = before and length or format("%d", length + 1)
+    steps[#steps + 1] = { "HSET", key, entry, new }
+  elseif rule == "append" or rule == "messages" then
+    local key, is_list = head .. ":f:" .. name, rule == "append"
+    if read(is_list and "LLEN" or "XLEN", key) ~= length + 0
+      or is_list and may_run and not may_run("RPUSH", key, "") then
+      return nil
+    end
+    local from, count = 1, 0
+    repeat
+      local cut = find(lines, "\n", from, true)
+      local item = (cut or from > 1) and sub(lines, from, (cut or 0) - 1) or lines
+      count, from = count + 1, cut and cut + 1
+      steps[#steps + 1] = is_list and { "RPUSH", key, item }
+        or { "XADD", key, format("%s-%d", version, count), "m", item }
+    until not cut
+    lines = count > 1 and string.gsub(lines, "\n", ",") or lines
+    ops = ops .. comma .. '["append","' .. name .. '",[' .. lines .. "],0]"
+    old = old .. comma .. "[]"
+    length = format("%d", length + count)
+  else
+    return nil
+  end
+  values[2 * i / 3 - 1] = names[i / 3 + 2]
+  values[2 * i / 3] = rule .. " " .. length .. " " .. version .. rest
+  fields, comma = fields .. comma .. '"' .. name .. '"', ","
+end
+ops, old = ops .. "]", old .. "]"
+
+local total = written + #ARGV[2] + #ops + #old + 100
+if total - floor > history_bytes + 0 or #old > 1048576 or history == "0" or may_run and not (
+  may_run("HSET", head, "", "") and may_run("XADD", log, "*", "", "") and may_run("SET", head, "")
+) then
+  return nil
+end
+if ttl ~= "0" then
+  local parts, declared = read("HGET", head, "parts"), {}
+  for i = 3, #KEYS do
+    declared[KEYS[i]] = true
+  end
+  if type(parts) ~= "string" or not declared[head .. ":keys"] or may_run and not (
+    may_run("PEXPIRE", head, "1") and may_run("PEXPIRETIME", head)
+    and may_run("PEXPIREAT", head, "1")
+  ) then
+    return nil
+  end
+  for part in string.gmatch(parts, "[^ ]+") do
+    if not declared[head .. ":f:" .. part] then
+      return nil
+    end
+  end
+end
+
+local commit, at = request.commit, format("%d", now)
+for i = 1, #steps do
+  call(unpack(steps[i]))
+end
+call("XADD", log, "MAXLEN", history, version .. "-0",
+  "link", epoch .. " " .. commit .. " " .. previous .. " " .. at .. " " .. ttl .. " " .. written,
+  "author", ARGV[2], "ops", ops, "old", old)
+values[2] = epoch .. " " .. version .. " " .. commit .. " " .. settings .. format(" %d ", total)
+  .. floor .. " " .. at .. " " .. ARGV[2]
+call("HSET", head, unpack(values))
+local cursor = epoch .. "-" .. version .. "-" .. commit
+call("SET", KEYS[2], format("%d ", request.seq) .. cursor, "PX",
+  format("%d", life > request.keep and life or request.keep))
+if ttl ~= "0" then
+  call("PEXPIRE", head, ttl)
+  local instant = format("%d", math.max(call("PEXPIRETIME", head), 1))
+  for i = 3, #KEYS do
+    call("PEXPIREAT", KEYS[i], instant)
+  end
+end
+if ARGV[3] ~= "" then
+  read("PUBLISH", ARGV[3], ARGV[4] .. ',"version":' .. version .. ',"author":' .. ARGV[2]
+    .. ',"fields":[' .. fields .. '],"deleted":false}')
+end
+return { "ok", cursor, now }
