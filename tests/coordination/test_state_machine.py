@@ -5,7 +5,7 @@ import uuid
 from typing import NamedTuple
 
 import pytest
-from hypothesis import event, settings
+from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import (
     RuleBasedStateMachine,
@@ -39,21 +39,29 @@ class SharedState(RuleBasedStateMachine):
     def earlier(self, data):
         return self.seen[-data.draw(st.integers(1, len(self.seen)), label="snapshots back")]
 
-    def write(self, update, seen=None):
+    def write(self, update, seen=None, **guards):
         based_on = seen and seen.snapshot
         try:
             self.life.apply(update, seen and (seen.life, based_on.version))
         except Conflict:
-            event("based_on conflicts")
             with pytest.raises(VersionConflict):
                 self.state.apply(update, based_on)
         else:
-            assert self.state.apply(update, based_on).version == self.life.version
+            assert self.state.apply(update, based_on, **guards).version == self.life.version
 
     @rule(data=st.data(), count=st.integers(1, 3))
     def apply(self, data, count):
         for _ in range(count):
             self.write(data.draw(self.updates))
+
+    @rule(data=st.data())
+    def apply_with_guards(self, data):
+        update, version = data.draw(self.updates), self.life.version
+        guards = {"key": next(self.ids), "expected_version": version}
+        self.write(update, **guards)
+        assert self.state.apply(update, **guards).version == self.life.version
+        with pytest.raises(VersionConflict):
+            self.state.apply(update, expected_version=self.life.version + 1)
 
     @rule(data=st.data())
     def apply_based_on(self, data):
