@@ -1,8 +1,9 @@
 #!lua flags=allow-oom
 -- Renews a lease, or releases it. Neither brings back one that has expired.
 --
--- KEYS  1 the lease
+-- KEYS  1 the lease; 2 the mark that a release leaves, to stop a late copy of the acquire
 -- ARGV  1 the holder's value; 2 its new life in milliseconds, or 0 to release it
+--       3 the mark's life in milliseconds
 -- Reply {"ok"} or {"lost"}
 local verdict = require("lib.verdict")
 local plan = require("lib.plan")
@@ -12,5 +13,8 @@ return plan.run(function()
     return { "lost" }
   end
   plan.add("PEXPIRE", KEYS[1], ARGV[2])
+  if ARGV[2] == "0" then
+    plan.add("SET", KEYS[2], "", "PX", ARGV[3])
+  end
   return { "ok" }
 end)

@@ -2,12 +2,16 @@
 -- Acquires a lease. A resent acquire finds its own token and succeeds again.
 --
 -- KEYS  1 the lease, which holds "<token> <author as JSON>"
+--       2 the mark that this token leaves when it is released
 -- ARGV  1 that value; 2 its life in milliseconds
--- Reply {"ok"} or {"held", the holder's value, milliseconds left}
+-- Reply {"ok"}, {"held", the holder's value, milliseconds left}, or {"lost"} for a late copy
 local verdict = require("lib.verdict")
 local plan = require("lib.plan")
 
 return plan.run(function()
+  if verdict.read("EXISTS", KEYS[2]) == 1 then
+    return { "lost" }
+  end
   local holder = verdict.read("GET", KEYS[1])
   if holder and holder ~= ARGV[1] then
     return { "held", holder, verdict.read("PTTL", KEYS[1]) }

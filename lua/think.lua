@@ -10,6 +10,7 @@ local text = require("lib.text")
 local plan = require("lib.plan")
 local head = require("lib.head")
 local field = require("lib.field")
+local receipt = require("lib.receipt")
 local write = require("lib.write")
 local change = require("lib.change")
 local workspace = require("lib.workspace")
@@ -31,8 +32,7 @@ local function unindex(ids)
   return present
 end
 
-local function forget(ids)
-  local present = unindex(ids)
+local function forget(present)
   if #present > 0 then
     change.touch(parts.entries)
     plan.add_each("HDEL", parts.entries.key, present)
@@ -73,14 +73,17 @@ local function load()
 end
 
 local function decide()
-  if ARGV[5] == "" and ARGV[6] == "" then
+  local present = unindex(text.split(ARGV[5], "\n"))
+  if #present == 0 and ARGV[6] == "" then
+    -- The receipt stops a late copy of this request from forgetting a later record.
+    receipt.keep(write.request, write.now, head.cursor())
     return write.nothing()
   end
 
   if not head.exists then
     change.register(in_order)
   end
-  forget(text.split(ARGV[5], "\n"))
+  forget(present)
   if ARGV[6] ~= "" then
     record(text.split(ARGV[6], "\n"))
   end

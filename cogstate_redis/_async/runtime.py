@@ -10,6 +10,7 @@ from typing import Any, TypeAlias, TypeVar
 T = TypeVar("T")
 Returns: TypeAlias = T | Awaitable[T]
 Source: TypeAlias = Iterable[T] | AsyncIterable[T]
+SOURCES = (Iterable, AsyncIterable)
 
 sleep = asyncio.sleep
 

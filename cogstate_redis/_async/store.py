@@ -215,6 +215,8 @@ class AsyncStore:
         holds other data gives `VersionConflict`. With `overwrite`, both are replaced. With
         `dry_run`, the errors and the counts are the same, and nothing is written.
         """
+        if not isinstance(records, runtime.SOURCES):
+            raise InvalidInput(f"restore takes the records of dump(), not {type(records).__name__}")
         restored = skipped = 0
         async for record in runtime.each(records):
             op = copies.restore(self._driver.session, record, overwrite, dry_run)

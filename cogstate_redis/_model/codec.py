@@ -149,6 +149,13 @@ class MapCodec(FieldCodec):
         self._plain_keys = key["type"] == "str"
         self._key_shortcut = shortcut_for(key)
 
+    def encode(self, value: object, where: str = "") -> list[bytes]:
+        lines = super().encode(value, where)
+        if len(lines) <= 2:
+            return lines
+        # Sorted, so that a repeated key= knows an equal map whatever its order.
+        return [line for pair in sorted(zip(lines[::2], lines[1::2], strict=True)) for line in pair]
+
     def _quick_lines(self, value: object, shortcut: Shortcut) -> list[Any]:
         if type(value) is not dict or not self._key_shortcut:
             return [None]

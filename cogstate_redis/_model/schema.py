@@ -38,6 +38,9 @@ class Schema:
                 key = spelling if verb == "apply" else f"{verb}_{spelling}"
                 self._targets.setdefault(key, (codec, verb))
         self._once = [name for name, codec in self.fields.items() if codec.rule == "once"]
+        self._accumulates = any(
+            codec.rule not in ("set", "once", "merge") for codec in self.fields.values()
+        )
 
     def encode_update(self, update: object) -> list[Intent]:
         """What `update` asks for, sorted by field and verb, so that equal updates encode alike.
@@ -66,6 +69,8 @@ class Schema:
     def _requests(self, update: object) -> list[tuple[str, Any]]:
         """The names that `update` sets, with their values, and "clear" spelled out."""
         if isinstance(update, BaseModel):
+            if self._accumulates and type(update) is self.model:
+                self._refuse_whole_state(update)
             values = update.__dict__
             if extra := update.__pydantic_extra__:
                 values = values | extra
@@ -84,6 +89,13 @@ class Schema:
         if self._has_aliases:
             self._refuse_repeats(given)
         return list(given.items())
+
+    def _refuse_whole_state(self, update: BaseModel) -> None:
+        if update.__pydantic_fields_set__ >= self.fields.keys() - self._once:
+            raise InvalidInput(
+                f"a whole {self.model.__name__} is not an update, and would double its lists and "
+                "counters: give a dict of the changes alone"
+            )
 
     @functools.cached_property
     def _has_aliases(self) -> bool:

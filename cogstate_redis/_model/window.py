@@ -18,7 +18,14 @@ from cogstate_redis._model.turns import Transcript
 from cogstate_redis._model.units import Unit, newest_units
 from cogstate_redis.errors import InvalidInput
 
-__all__ = ["check_limits", "estimate_tokens", "pending_calls", "select_cut", "select_window"]
+__all__ = [
+    "check_limits",
+    "estimate_tokens",
+    "pending_calls",
+    "select_cut",
+    "select_window",
+    "whole_tokens",
+]
 
 
 def check_limits(**limits: object) -> None:
@@ -45,7 +52,7 @@ class _Budget:
             return False
         cost = 0
         for message in messages if self.tokens < math.inf else ():
-            cost += _checked_count((yield message))
+            cost += whole_tokens((yield message))
             if cost > self.tokens:
                 return False
         self.messages -= len(messages)
@@ -53,10 +60,10 @@ class _Budget:
         return True
 
 
-def _checked_count(count: int) -> int:
+def whole_tokens(count: int) -> int:
     if isinstance(count, bool) or not isinstance(count, Real) or not 0 <= count < math.inf:
         raise InvalidInput(f"count_tokens must return a number from 0, not {count!r}")
-    return count
+    return math.ceil(count)
 
 
 def select_window(

@@ -31,10 +31,6 @@ def count(value: object, name: str, *, least: int = 0) -> int:
     return value
 
 
-def optional_count(value: object, name: str) -> int | None:
-    return None if value is None else count(value, name)
-
-
 def function(value: object, name: str) -> None:
     if not callable(value):
         raise InvalidInput(f"{name} must be a function, not {type(value).__name__}")

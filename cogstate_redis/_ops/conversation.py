@@ -13,13 +13,21 @@ from cogstate_redis._model import conversation as values
 from cogstate_redis._model.messages import (
     Message,
     ToolCall,
+    as_message,
     count_user_turns,
     encode_messages,
 )
 from cogstate_redis._model.results import Commit, Compaction
 from cogstate_redis._model.schema import Intent
 from cogstate_redis._model.snapshot import Snapshot
-from cogstate_redis._model.window import estimate_tokens, pending_calls, select_cut, select_window
+from cogstate_redis._model.window import (
+    check_limits,
+    estimate_tokens,
+    pending_calls,
+    select_cut,
+    select_window,
+    whole_tokens,
+)
 from cogstate_redis._ops import arguments, read, state
 from cogstate_redis._ops.retry import Backoff
 from cogstate_redis._ops.session import Target
@@ -93,7 +101,7 @@ class _Counter:
             return estimate_tokens(message)
         if id(message) not in self._known:
             tokens = yield Callback(self._function, message)
-            self._known[id(message)] = message, arguments.count(tokens, "what count_tokens returns")
+            self._known[id(message)] = message, whole_tokens(tokens)
         return self._known[id(message)][1]
 
     def total(self, messages: Iterable[Message]) -> Op[int]:
@@ -119,8 +127,7 @@ def window(
     max_tokens: int | None,
     count_tokens: Callable[[Message], Any] | None,
 ) -> Op[list[Message]]:
-    arguments.optional_count(last, "last")
-    arguments.optional_count(max_tokens, "max_tokens")
+    check_limits(last=last, max_tokens=max_tokens)
     counter = _Counter(count_tokens)
     count: int | None = None
     if last is not None:
@@ -195,8 +202,8 @@ def compact(
     guards: Guards,
 ) -> Op[Compaction]:
     arguments.function(summarize, "summarize")
-    arguments.optional_count(keep_last, "keep_last")
-    if arguments.optional_count(max_tokens, "max_tokens") is None and keep_last is None:
+    check_limits(keep_last=keep_last, max_tokens=max_tokens)
+    if max_tokens is None and keep_last is None:
         keep_last = 0
     counter, content = _Counter(count_tokens), [b"compact"]
     first = yield from state.earlier_commit(target, guards, content)
@@ -215,7 +222,7 @@ def compact(
     written = text((yield Callback(summarize, messages[:cut])), "what summarize returns")
     if not written.strip():
         raise InvalidInput(f"{target.label}: summarize returned no text, so nothing was replaced")
-    after = [Message(role="user", content=written), *messages[cut:]]
+    after = [as_message({"role": "user", "content": written}), *messages[cut:]]
     tokens_after = yield from counter.total(after)
     how = {"count": cut, "summary": True}
     commit = yield from _replace_front(target, snapshot, after[:1], guards, how, content)

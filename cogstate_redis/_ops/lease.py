@@ -27,7 +27,7 @@ class Claim:
         self._ttl_ms = arguments.milliseconds(ttl, "ttl")
         self._wait = arguments.seconds(wait, "wait", zero=True)
         self._label = f"{target.label}, lease {name!r}"
-        self._token = ""
+        self._token = self._released = ""
         self._held_until = 0.0
 
     @property
@@ -45,11 +45,14 @@ class Claim:
     def _run(self, name: str, token: str, life_ms: int, deadline: float = 0.0) -> Op[list[bytes]]:
         session, sent = self._target.session, time.monotonic()
         args = [token.encode() + b" " + session.author, b"%d" % life_ms]
-        request = Request(script(name), [self._key], args, deadline)
+        keys = [self._key, self._key + b":" + token.encode()]
+        request = Request(script(name), keys, [*args, b"%d" % session.receipt_ms], deadline)
         reply: list[bytes] = yield from ask(session, self._label, request)
         if reply[0] not in (b"ok", b"held", b"lost"):
             raise refusal(self._label, reply)
-        self._held_until = sent + life_ms / 1000 if reply[0] == b"ok" else 0.0
+        # A renewal may still be in flight when the lease is released.
+        is_held = reply[0] == b"ok" and token != self._released
+        self._held_until = sent + life_ms / 1000 if is_held else 0.0
         return reply
 
     def _take(self) -> Op[None]:
@@ -76,11 +79,11 @@ class Claim:
             yield from self._renew()
         except CogStateError as error:
             logger.warning("%s", error)
-            return False
-        return True
+        return self.held
 
     def _release(self) -> Op[None]:
         # Past its own expiry there is nothing left to release.
+        self._released = self._token
         patience = min(self._ttl_ms / 1000, self._target.session.deadline)
         try:
             yield from self._run("lease_keep", self._token, 0, time.monotonic() + patience)

@@ -108,7 +108,9 @@ def _watched(target: Target, fields: Iterable[str] | None) -> list[str]:
     known = writable(target).fields
     if fields is None:
         return list(known)
-    names = [fields] if isinstance(fields, str) else list(fields)
+    names = (
+        list(fields) if isinstance(fields, Iterable) and not isinstance(fields, str) else [fields]
+    )
     for name in names:
         if not isinstance(name, str) or name not in known:
             raise InvalidInput(f"{target.label} has no field {name!r}; it has {', '.join(known)}")

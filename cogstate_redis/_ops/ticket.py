@@ -5,6 +5,7 @@ from __future__ import annotations
 import hashlib
 import os
 import re
+from collections import defaultdict
 from collections.abc import Iterable
 
 import orjson
@@ -28,21 +29,23 @@ class Lane:
         self.name, self.seq = name, seq
 
 
-_idle: list[Lane] = []
+# By the life of their receipts, so that a brief receipt never replaces a longer one.
+_idle: defaultdict[int, list[Lane]] = defaultdict(list)
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_idle.clear)
 
 
-def take_lane() -> Lane:
+def take_lane(receipt_ms: int) -> Lane:
     try:
-        lane = _idle.pop()
+        lane = _idle[receipt_ms].pop()
     except IndexError:
         lane = Lane(os.urandom(10).hex().encode())
     lane.seq += 1
     return lane
 
 
-release_lane = _idle.append
+def release_lane(lane: Lane, receipt_ms: int) -> None:
+    _idle[receipt_ms].append(lane)
 
 
 def new_commit_id() -> str:

@@ -36,6 +36,7 @@ class Watcher:
             self._position = Position(_UNKNOWN, check_version(after, "after"), _UNKNOWN)
         self._started = self._ended = False
         self._head_at_start = 0
+        self._earlier_deletion: log.Tombstone | None = None
         # None until the object has been seen alive.
         self._expires: bool | None = None
 
@@ -70,6 +71,7 @@ class Watcher:
     def _start(self, standing: log.Standing) -> None:
         head = standing.position
         self._started, self._head_at_start = True, head.version
+        self._earlier_deletion = standing.tombstone
         if self._from_now:
             self._position = head
         elif self._position.epoch == _UNKNOWN:
@@ -97,6 +99,8 @@ class Watcher:
         """Raises if the head has left our history. Gives the last change if the object is gone."""
         position, head = self._position, standing.position
         if not position.version:
+            if not head.version and standing.tombstone not in (None, self._earlier_deletion):
+                raise self._trimmed("it was created and deleted again")
             return []
         if not head.version:
             self._ended = True

@@ -105,7 +105,7 @@ class Write:
                 self._lane = ticket.Lane(b"key" + request["key"]["id"].encode())
                 self._lane_is_ours, request["keep"] = False, session.key_ms
             else:
-                self._lane = ticket.take_lane()
+                self._lane = ticket.take_lane(session.receipt_ms)
             request["expires"] = session.server_time(self._started) + request["keep"]
         request["seq"] = self._lane.seq
 
@@ -139,7 +139,7 @@ class Write:
             if durability and not (yield from self._is_durable(commit, confirmation)):
                 continue
             if self._lane_is_ours:
-                ticket.release_lane(self._lane)
+                ticket.release_lane(self._lane, session.receipt_ms)
             return commit
 
     def _attempt(self) -> Request:
@@ -233,7 +233,7 @@ class Write:
 
     def _refused(self, error: CogStateError) -> CogStateError:
         if self._lane_is_ours:
-            ticket.release_lane(self._lane)
+            ticket.release_lane(self._lane, self._target.session.receipt_ms)
         return error
 
     def _unknown(self, why: str) -> OutcomeUnknown:

@@ -13,6 +13,7 @@ from cogstate_redis.errors import InvalidInput
 T = TypeVar("T")
 Returns: TypeAlias = Annotated[T, "never awaited"]
 Source: TypeAlias = Iterable[T]
+SOURCES = (Iterable,)
 
 sleep = time.sleep
 

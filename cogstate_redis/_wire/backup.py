@@ -44,12 +44,13 @@ class _Field(BaseModel):
     value: Any
     written: bool = True
     summary: bool = False
+    trimmed: _Count = 0
 
 
 class _Record(BaseModel):
     model_config = ConfigDict(**_STRICT, defer_build=True)
     format: Literal[1]
-    kind: str = Field(pattern=r"^[a-z]+$")
+    kind: Literal["state", "conversation", "thinking", "checkpoint"]
     id: str
     cursor: str = Field(pattern=f"^{cursor.PATTERN}$")
     ttl_ms: _Count
@@ -73,6 +74,8 @@ def record_of(kind: str, id: str, image: Image) -> dict[str, Any]:
         fields[name] = {"rule": field.rule, "value": plain_value(field)}
         if field.rule == "once":
             fields[name]["written"] = field.changed > 0
+        if field.trimmed:
+            fields[name]["trimmed"] = field.trimmed
         if field.pinned:
             fields[name]["summary"] = True
     return {
@@ -95,7 +98,9 @@ def _exact_line(value: Any) -> bytes:
     return line
 
 
-def _stored(name: str, field: _Field) -> StoredField:
+def _stored(kind: str, name: str, field: _Field) -> StoredField:
+    if kind in ("state", "conversation") and field.rule in ("table", "index"):
+        raise ValueError(f"a {kind} has no fields with the rule {field.rule}")
     if not name.isidentifier():
         raise ValueError("a field's name must be an identifier")
     rule, values = field.rule, [field.value]
@@ -106,12 +111,16 @@ def _stored(name: str, field: _Field) -> StoredField:
         values = list(dict.fromkeys(field.value)) if rule == "index" else field.value
     encode = str.encode if rule in ("table", "index") else _exact_line
     lines = [encode(value) for value in values]
-    return StoredField(rule, lines, changed=int(field.written), pinned=field.summary)
+    return StoredField(
+        rule, lines, changed=int(field.written), trimmed=field.trimmed, pinned=field.summary
+    )
 
 
 def read_record(record: object) -> tuple[str, str, Image]:
     """The kind, the id and the content of a record, or an error that names the bad field."""
-    stated = record.get("format") if isinstance(record, Mapping) else None
+    if not isinstance(record, Mapping):
+        raise InvalidInput(f"restore takes the dicts that dump() yields, not {record!r:.60}")
+    stated = record.get("format")
     if type(stated) is int and stated > FORMAT:
         raise SchemaMismatch(f"this backup is in format {stated}: upgrade cogstate_redis")
     path: list[Any] = []
@@ -120,7 +129,7 @@ def read_record(record: object) -> tuple[str, str, Image]:
         fields = {}
         for name, field in parsed.fields.items():
             path = ["fields", name]
-            fields[name] = _stored(name, field)
+            fields[name] = _stored(parsed.kind, name, field)
     except pydantic.ValidationError as error:
         first = error.errors()[0]
         where = ".".join(map(str, [*path, *first["loc"]])) or "record"

@@ -42,7 +42,7 @@ class StoredField:
         length = len(self.lines) // (2 if is_paired(self.rule) else 1)
         changed = 0 if self.rule == "once" and not self.changed else version
         size = length if has_own_key(self.rule) else 0
-        return f"{self.rule} {size} {changed} {version} 0 {self.pinned:d}"
+        return f"{self.rule} {size} {changed} {version} {self.trimmed} {self.pinned:d}"
 
 
 @dataclass(slots=True)

@@ -45,7 +45,8 @@ class Entry:
             str(self.position),
             orjson.loads(self._author),
             time_of(self._at),
-            tuple({step.field: None for step in update}),
+            # A fork's first change only registers its fields.
+            tuple({step.field: None for step in update} or registered),
             tuple(update),
             False,
             registered,

@@ -12,8 +12,8 @@ from cogstate_redis._wire.keys import FORMAT
 _REFUSALS: dict[bytes, tuple[type[errors.CogStateError], str]] = {
     b"corrupted": (
         errors.Corrupted,
-        "the key {0} {1}. It was evicted or changed from outside: restore the object or delete "
-        "it, and run Redis with maxmemory-policy noeviction",
+        "the key {0} {1}. It was evicted or changed from outside: delete the object or "
+        "restore over it, and run Redis with maxmemory-policy noeviction",
     ),
     b"format": (
         errors.SchemaMismatch,
