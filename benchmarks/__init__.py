@@ -1,0 +1,1 @@
+"""Speed beside the peers: `make bench`. docs/performance.md has the method."""

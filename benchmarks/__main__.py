@@ -1,0 +1,56 @@
+"""Runs the benchmarks on a private server, and prints the results."""
+
+import argparse
+import importlib
+import os
+import sys
+
+from benchmarks import report
+from benchmarks.harness import Bench
+from cogstate_redis._server import PrivateServer
+
+# Imported when their turn comes, since the peers' frameworks are slow to load.
+SECTIONS = [
+    "writes.single",
+    "writes.flat",
+    "contention.shared_state",
+    "writes.many_tasks",
+    "writes.batched",
+    "conversations.appends",
+    "conversations.reads",
+    "sizes.summary",
+    "observation.latency",
+    "sizes.memory",
+    "graphs.langgraph",
+    "sizes.growth",
+    "sizes.limits",
+]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+    parser.add_argument("--server", help="the server program; by default, the one on PATH")
+    parser.add_argument("--repeats", type=int, default=9)
+    parser.add_argument("--only", nargs="+", choices=SECTIONS, default=SECTIONS, metavar="SECTION")
+    parser.add_argument("--smoke", action="store_true", help="tiny sizes: only checks that it runs")
+    parser.add_argument("--write-docs", action="store_true", help="update docs/performance.*")
+    options = parser.parse_args()
+    if options.write_docs and (options.smoke or options.only != SECTIONS or options.repeats < 5):
+        parser.error("--write-docs needs a whole run with at least five repeats")
+    os.environ.update(OPENAI_AGENTS_DISABLE_TRACING="1", LANGSMITH_TRACING="false")
+
+    with PrivateServer(options.server) as server:
+        repeats, scale = (1, 0.01) if options.smoke else (max(options.repeats, 1), 1)
+        bench = Bench(server.url, repeats, scale)
+        for section in options.only:
+            print(section, file=sys.stderr)
+            module, name = section.split(".")
+            getattr(importlib.import_module(f"benchmarks.{module}"), name)(bench)
+            bench.client.flushall()
+        print(report.markdown(bench))
+        if options.write_docs:
+            report.write_docs(bench)
+
+
+if __name__ == "__main__":
+    main()

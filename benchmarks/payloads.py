@@ -1,0 +1,46 @@
+"""What every contender writes. Each text is distinct, so a lost or doubled write shows."""
+
+from typing import Any
+
+from cogstate_redis import CognitiveStateUpdate, LobeOutput, StateHandle, WorkingNote
+from cogstate_redis._effects import Request
+from cogstate_redis._ops import state as operations
+from cogstate_redis._ops.write import UNGUARDED
+
+
+def texts(worker: object, count: int, size: int = 200) -> list[str]:
+    return [f"{worker}.{number} ".ljust(size, "x") for number in range(count)]
+
+
+def all_texts(workers: int, each: int, size: int = 200) -> list[str]:
+    return [text for worker in range(workers) for text in texts(worker, each, size)]
+
+
+def update(text: str) -> CognitiveStateUpdate:
+    """One 200-byte note, one lobe output and one scalar."""
+    return CognitiveStateUpdate(
+        working_notes=[WorkingNote(content=text)],
+        stream_outputs={"critic": LobeOutput(content="The plan holds so far.", confidence=0.8)},
+        confidence=0.7,
+    )
+
+
+def notes(count: int) -> list[WorkingNote]:
+    return [WorkingNote(content=text) for text in texts("seed", count)]
+
+
+def messages(worker: object, count: int) -> list[Any]:
+    roles = ("user", "assistant")
+    return [
+        {"role": roles[number % 2], "content": text}
+        for number, text in enumerate(texts(worker, count, 300))
+    ]
+
+
+def commit_arguments(state: StateHandle[Any]) -> list[Any]:
+    """What follows the digest in the EVALSHA of one update: the no-op gets the same bytes."""
+    change = update(texts("probe", 1)[0])
+    state.apply(change)
+    request = next(operations.apply(state._target, change, None, UNGUARDED))
+    assert isinstance(request, Request)
+    return [len(request.keys), *request.keys, *request.args]

@@ -1,0 +1,130 @@
+"""How time and memory depend on size, and the longest scripts at the limits."""
+
+import time
+import tracemalloc
+from collections.abc import Callable
+from statistics import median
+from typing import Any
+
+import orjson
+
+from benchmarks import payloads
+from benchmarks.harness import Bench, Row, median_time
+from cogstate_redis import Hypothesis, Store, ThinkingHandle, WorkingNote
+
+LIMIT = 100_000
+
+
+def _stored_bytes(bench: Bench, id: str) -> int:
+    keys = bench.client.scan_iter(f"*{{{id}}}*", count=1000)
+    return sum(bench.client.memory_usage(key, samples=0) or 0 for key in keys)
+
+
+def _hypotheses(start: int, stop: int) -> list[Hypothesis]:
+    """Five to a qname."""
+    return [
+        Hypothesis(qname=f"app.f{n // 5}", summary=f"Guess {n}", confidence=n % 5 / 5)
+        for n in range(start, stop)
+    ]
+
+
+def _workspace(store: Store, entries: int) -> ThinkingHandle:
+    thinking = store.thinking(f"workspace-{entries}")
+    for start in range(0, entries, 10_000):
+        thinking.record(*_hypotheses(start, min(start + 10_000, entries)))
+    return thinking
+
+
+def summary(bench: Bench) -> None:
+    qnames = [f"app.f{number}" for number in range(0, 200, 10)]
+    with Store(bench.url) as store:
+        large, small = _workspace(store, bench.sized(1_000_000)), _workspace(store, 1000)
+        times = bench.in_turns(
+            {
+                "large": lambda: median_time(lambda: large.summary(qnames), 200),
+                "small": lambda: median_time(lambda: small.summary(qnames), 200),
+            }
+        )
+    work, peer = "`summary` of 20 qnames among 1,000,000 entries", "the same among 1,000"
+    bench.rows.append(Row(work, peer, "s", times["large"], times["small"], 1.5, 1.0))
+
+
+def memory(bench: Bench) -> None:
+    stored, plain = [], []
+    with Store(bench.url, author="bench", deadline=1, receipt_ttl=1.1) as store:
+        states = [store.state(f"memory-{number}") for number in range(min(bench.repeats, 5))]
+        for state in states:
+            for text in payloads.texts(0, bench.sized(10_000)):
+                state.apply(payloads.update(text))
+        while any(bench.client.scan_iter("*{memory-*}:r:*", count=1000)):
+            time.sleep(0.05)
+        for state in states:
+            stored.append(float(_stored_bytes(bench, state.id)))
+            notes = [note.model_dump() for note in state.read("working_notes")]
+            plain.append(float(len(orjson.dumps(notes))))
+    work = "Redis memory for 10,000 notes, history included"
+    bench.rows.append(Row(work, "their JSON's size", "B", stored, plain, 1.6, 1.2))
+
+
+def _peak_bytes(call: Callable[[], object]) -> int:
+    tracemalloc.start()
+    call()
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    return peak
+
+
+def growth(bench: Bench) -> None:
+    with Store(bench.url) as store:
+        for what in ("messages", "notes"):
+            for count in (10_000, 30_000, 100_000):
+                id, size = f"{what}-{count}", bench.sized(count)
+                handle: Any = store.state(id, history=1)
+                if what == "messages":
+                    handle = store.conversation(id, history=1)
+                for start in range(0, size, 100):
+                    if what == "messages":
+                        handle.append(*payloads.messages(start, 100))
+                    else:
+                        handle.apply({"working_notes": payloads.notes(100)})
+                seconds = median_time(handle.get, bench.repeats)
+                bench.figures.append(
+                    (
+                        f"Reading {count:,} {what}: time; client's peak memory; Redis memory",
+                        f"{seconds * 1000:.0f} ms; {_peak_bytes(handle.get) / 1e6:.0f} MB; "
+                        f"{_stored_bytes(bench, id) / 1e6:.1f} MB",
+                    )
+                )
+
+
+def _longest_script(bench: Bench, call: Callable[[], object]) -> float:
+    bench.client.slowlog_reset()
+    call()
+    return max((entry["duration"] for entry in bench.client.slowlog_get(128)), default=0) / 1000
+
+
+def limits(bench: Bench) -> None:
+    count = bench.sized(LIMIT)
+    # 100,000 of these come to just under 32 MiB.
+    notes = [WorkingNote(content=text) for text in payloads.texts(0, count, 260)]
+    messages = [{"role": "assistant", "content": text} for text in payloads.texts(0, count, 300)]
+    entries = _hypotheses(0, count)
+    bench.client.config_set("slowlog-log-slower-than", 100)
+    with Store(bench.url) as store:
+        state, chat, thinking = (
+            store.state("limit"),
+            store.conversation("limit"),
+            store.thinking("limit"),
+        )
+        calls: dict[str, Callable[[], object]] = {
+            "committing 100,000 notes, 32 MiB": lambda: state.apply({"working_notes": notes}),
+            "committing 100,000 messages, 32 MiB": lambda: chat.append(*messages),
+            "recording 100,000 hypotheses": lambda: thinking.record(*entries),
+            "reading 100,000 messages": chat.get,
+            "forking 100,000 notes": lambda: state.fork("limit-copy").delete(),
+            "deleting all three": lambda: [each.delete() for each in (state, chat, thinking)],
+        }
+        rounds = [[_longest_script(bench, call) for call in calls.values()] for _ in range(3)]
+    bench.client.config_set("slowlog-log-slower-than", 10_000)
+    for label, durations in zip(calls, zip(*rounds, strict=True), strict=True):
+        bench.figures.append((f"Longest script when {label}", f"{median(durations):.0f} ms"))

@@ -1,0 +1,131 @@
+"""One update: alone, on a large state, in a batch, and from many tasks."""
+
+import asyncio
+import itertools
+import time
+from collections.abc import Awaitable, Callable
+
+import redis.asyncio
+
+from benchmarks import payloads
+from benchmarks.harness import RATE, Bench, Row, Tally, median_time
+from cogstate_redis import AsyncStore, CognitiveState, StateHandle, Store
+
+NO_OP = "return 1"
+TASKS = 200
+
+
+def single(bench: Bench) -> None:
+    with Store(bench.url, author="bench") as store:
+        state, count = store.state("single"), bench.sized(1000)
+        change = payloads.update(payloads.texts(0, 1)[0])
+        sha, arguments = bench.client.script_load(NO_OP), payloads.commit_arguments(state)
+        blob, keys = change.model_dump_json(exclude_none=True), map(str, itertools.count())
+        calls: dict[str, Callable[[], object]] = {
+            "ours": lambda: state.apply(change),
+            "no-op": lambda: bench.client.evalsha(sha, *arguments),
+            "bare": lambda: bench.client.evalsha(sha, 1, "key", blob),
+            "keyed": lambda: state.apply(change, key=next(keys)),
+        }
+        times = bench.in_turns(
+            {name: lambda call=call: median_time(call, count) for name, call in calls.items()}
+        )
+        no_op = "no-op `EVALSHA`, same keys and arguments"
+        bench.rows += [
+            Row("One update, sync", no_op, "s", times["ours"], times["no-op"], 1.5, 1.0),
+            Row(
+                "One update, sync",
+                "no-op `EVALSHA`, one JSON argument",
+                "s",
+                times["ours"],
+                times["bare"],
+            ),
+            Row("One update with `key=`", no_op, "s", times["keyed"], times["no-op"]),
+        ]
+        for name, label in (("ours", "a commit"), ("keyed", "a commit with `key=`")):
+            bench.client.config_resetstat()
+            median_time(calls[name], count)
+            spent = bench.client.info("commandstats")["cmdstat_evalsha"]["usec_per_call"]
+            bench.figures.append((f"Server time for {label}, mean", f"{spent:.0f} µs"))
+
+
+def flat(bench: Bench) -> None:
+    with Store(bench.url, author="bench") as store:
+        small, large = store.state("small"), store.state("large")
+        large.apply({"working_notes": payloads.notes(bench.sized(100_000))})
+        change, ten = payloads.update(payloads.texts(0, 1)[0]), payloads.notes(10)
+
+        def bursts(state: StateHandle[CognitiveState]) -> float:
+            times = []
+            for _ in range(bench.sized(50)):
+                small.apply({"replace_working_notes": ten})
+                times.append(median_time(lambda: state.apply(change), 10))
+            return sorted(times)[len(times) // 2]
+
+        times = bench.in_turns({"large": lambda: bursts(large), "small": lambda: bursts(small)})
+        work, peer = "One update at 100,000 notes", "the same at 10 notes"
+        bench.rows.append(Row(work, peer, "s", times["large"], times["small"], 1.2, 1.0))
+
+
+def batched(bench: Bench) -> None:
+    with Store(bench.url, author="bench") as store:
+        states = [store.state(f"batch-{number}") for number in range(bench.sized(200))]
+        change = payloads.update(payloads.texts(0, 1)[0])
+
+        def in_a_batch() -> None:
+            batch = store.batch()
+            for state in states:
+                batch.apply(state, change)
+            batch.commit()
+
+        rates = bench.in_turns(
+            {
+                "batch": lambda: len(states) / median_time(in_a_batch, 5),
+                "loop": lambda: (
+                    len(states) / median_time(lambda: [s.apply(change) for s in states], 5)
+                ),
+            }
+        )
+        work, peer = "A sync batch over 200 states", "the same updates one by one"
+        bench.rows.append(Row(work, peer, RATE, rates["batch"], rates["loop"]))
+
+
+def many_tasks(bench: Bench) -> None:
+    each, tally = bench.sized(25), Tally()
+    with Store(bench.url, author="bench") as store:
+        arguments = payloads.commit_arguments(store.state("tasks"))
+    sha = bench.client.script_load(NO_OP)
+    changes = [[*map(payloads.update, payloads.texts(task, each))] for task in range(TASKS)]
+    client = redis.asyncio.Redis.from_url(bench.url, max_connections=TASKS)
+    shared = AsyncStore(bench.url, author="bench")
+    state = shared.state("tasks")
+
+    async def rate(send: Callable[..., Awaitable[object]]) -> float:
+        async def task(number: int) -> None:
+            for change in changes[number]:
+                await send(change)
+
+        start = time.perf_counter()
+        await asyncio.gather(*map(task, range(TASKS)))
+        return TASKS * each / (time.perf_counter() - start)
+
+    async def ours() -> float:
+        await state.apply({"replace_working_notes": []})
+        measured = await rate(state.apply)
+        stored = [note.content for note in await state.read("working_notes")]
+        tally.check("ours", payloads.all_texts(TASKS, each), stored)
+        return measured
+
+    with asyncio.Runner() as loop:
+        rates = bench.in_turns(
+            {
+                "ours": lambda: loop.run(ours()),
+                "no-op": lambda: loop.run(rate(lambda _: client.evalsha(sha, *arguments))),
+            }
+        )
+        loop.run(shared.close())
+        loop.run(client.aclose())
+    work, peer = "200 asyncio tasks", "200 tasks, each a no-op `EVALSHA`"
+    bench.rows.append(
+        Row(work, peer, RATE, rates["ours"], rates["no-op"], 1.5, 3, faults=tally.of("ours"))
+    )
