@@ -22,6 +22,7 @@ lint: $(DEV)/.installed
 	$(DEV)/bin/ruff check .
 	$(DEV)/bin/ruff format --check .
 	$(DEV)/bin/mypy
+	$(DEV)/bin/mypy tests/typing
 	$(DEV)/bin/lint-imports
 	luacheck --quiet lua
 	$(DEV)/bin/python tools/generate_sync.py --check

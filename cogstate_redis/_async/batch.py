@@ -32,7 +32,8 @@ class AsyncBatch:
     """Writes that are checked as they are queued and sent by `commit()`, from `AsyncStore.batch()`.
 
     A batch is not a transaction: each write is a commit of its own, and one object's writes keep
-    their order. After `commit()`, `results` holds each write's `Commit` or error.
+    their order: after `Unavailable` or `OutcomeUnknown`, its later ones are not sent.
+    After `commit()`, `results` holds each write's `Commit` or error.
     """
 
     def __init__(self, driver: AsyncDriver) -> None:

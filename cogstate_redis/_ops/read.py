@@ -123,7 +123,11 @@ def get(target: Target, since: Snapshot[Any] | None = None) -> Op[Snapshot[Any]]
     image = yield from fetch(target, since=since.cursor)
     if not image.only_changes:
         return whole(target, image)
-    return _advance(target, since, [entry.change() for entry in image.entries])
+    snapshot = _advance(target, since, [entry.change() for entry in image.entries])
+    if snapshot._columns.keys() != image.fields.keys():
+        # It was pickled under another release of its schema.
+        return whole(target, (yield from fetch(target)))
+    return snapshot
 
 
 def read_field(target: Target, name: str, last: int | None) -> Op[Any]:

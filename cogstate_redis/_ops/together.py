@@ -6,17 +6,30 @@ from collections.abc import Iterable, Sequence
 from typing import Any, TypeVar
 
 from cogstate_redis._effects import Effect, Op, Request, Sleep
-from cogstate_redis.errors import CogStateError
+from cogstate_redis.errors import CogStateError, OutcomeUnknown, Unavailable
 
 T = TypeVar("T")
 _WIDTH = 500
+
+
+def _out_of_reach(outcome: object) -> bool:
+    return isinstance(outcome, Unavailable | OutcomeUnknown)
+
+
+def _not_sent(cause: Any) -> Unavailable:
+    error = Unavailable(f"not sent, since an earlier call of this batch failed: {cause}")
+    error.__cause__ = cause
+    return error
 
 
 def together(ops: Sequence[Op[T]]) -> Op[list[T | CogStateError]]:
     """Each operation's result or error, in order. Operations start in groups of bounded size."""
     outcomes: list[T | CogStateError] = []
     for start in range(0, len(ops), _WIDTH):
-        outcomes += yield from _group(ops[start : start + _WIDTH])
+        group = yield from _group(ops[start : start + _WIDTH])
+        outcomes += group
+        if all(map(_out_of_reach, group)):
+            return outcomes + [_not_sent(group[0])] * (len(ops) - len(outcomes))
     return outcomes
 
 
@@ -59,7 +72,13 @@ def in_turns(ops: Sequence[tuple[bytes, Op[T]]]) -> Op[list[T | CogStateError]]:
             turns.append([])
         turns[turn].append(index)
     outcomes: dict[int, T | CogStateError] = {}
+    # A write that may yet be retried must not be overtaken by the same object's next one.
+    stopped: dict[bytes, Unavailable] = {}
     for indexes in turns:
-        found = yield from together([ops[index][1] for index in indexes])
-        outcomes.update(zip(indexes, found, strict=True))
-    return [outcomes[index] for index in range(len(ops))]
+        due = [index for index in indexes if ops[index][0] not in stopped]
+        found = yield from together([ops[index][1] for index in due])
+        for index, outcome in zip(due, found, strict=True):
+            outcomes[index] = outcome
+            if _out_of_reach(outcome):
+                stopped[ops[index][0]] = _not_sent(outcome)
+    return [outcomes.get(index) or stopped[owner] for index, (owner, _) in enumerate(ops)]
