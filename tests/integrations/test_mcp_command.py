@@ -1,0 +1,110 @@
+"""`cogstate mcp` as a client meets it: a process that speaks on stdin and stdout."""
+
+import asyncio
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+pytest.importorskip("mcp")
+
+from mcp import Client, StdioServerParameters
+
+from cogstate_redis import Store
+
+ROOT = Path(__file__).parents[2]
+COMMAND = ["-m", "cogstate_redis.cli", "mcp"]
+
+
+@pytest.mark.parametrize("topology", ["server", "cluster"])
+def test_two_clients_on_two_processes_share_one_mind(request, topology, namespace):
+    url = request.getfixturevalue(topology).url
+
+    async def agent(name, other, mode, both):
+        options = ["--url", url, "--namespace", namespace, "--author", name]
+        process = StdioServerParameters(command=sys.executable, args=COMMAND + options, cwd=ROOT)
+        async with Client(process, mode=mode) as client:
+
+            async def call(tool, **arguments):
+                result = await client.call_tool(tool, arguments)
+                assert not result.is_error, result.content
+                return json.loads(result.content[0].text)
+
+            cursor = (await call("read_state", id="task"))["cursor"]
+            await both.wait()
+            question = {"kind": "open_question", "qname": name, "question": f"Why, {other}?"}
+            await call("record_thinking", workspace="repo", entries=[question])
+            updates = [{"error_history": [f"{name} {n}"]} for n in range(10)]
+            await asyncio.gather(*(call("update_state", id="task", update=u) for u in updates))
+            changes = []
+            while len(changes) < 20:
+                reply = await call("read_changes", id="task", after=cursor, wait_seconds=30)
+                changes, cursor = changes + reply["changes"], reply["cursor"]
+            prior = await call("gather_thinking", workspace="repo", qnames=[other])
+            assert prior["entries"]["open_questions"][0]["question"] == f"Why, {name}?"
+            return changes
+
+    async def team():
+        both = asyncio.Barrier(2)
+        return await asyncio.gather(
+            agent("ann", "bob", "auto", both), agent("bob", "ann", "legacy", both)
+        )
+
+    first, second = asyncio.run(team())
+    assert first == second
+    assert [change["version"] for change in first] == list(range(1, 21))
+    written = [change["update"][0]["value"][0] for change in first]
+    assert [change["author"] for change in first] == [text[:3] for text in written]
+    assert sorted(written) == [f"{name} {n}" for name in ("ann", "bob") for n in range(10)]
+    with Store(url, namespace=namespace) as store:
+        assert store.state("task").read("error_history") == written
+
+
+def test_read_only_hides_and_refuses_writes_and_stdout_holds_only_protocol(proxy, namespace):
+    with Store(proxy.url, namespace=namespace) as store:
+        store.state("task").apply({"input": "x" * 9000})
+    proxy.drop_replies(times=1)
+    options = ["--url", proxy.url, "-n", namespace, "--read-only", "--max-reply-bytes", "4000"]
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True, "cwd": ROOT}
+    with subprocess.Popen([sys.executable, *COMMAND, *options], **pipes) as process:
+
+        def send(**message):
+            print(json.dumps({"jsonrpc": "2.0", **message}), file=process.stdin, flush=True)
+
+        def ask(method, **params):
+            send(id=1, method=method, params=params)
+            return json.loads(process.stdout.readline())["result"]
+
+        client = {"name": "test", "version": "1"}
+        ask("initialize", protocolVersion="2025-06-18", capabilities={}, clientInfo=client)
+        send(method="notifications/initialized")
+        names = {tool["name"] for tool in ask("tools/list")["tools"]}
+        assert names == {"list_objects", "read_state", "read_changes", "gather_thinking"}
+        entry = {"kind": "open_question", "qname": "a", "question": "q"}
+        for name, arguments in [
+            ("update_state", {"id": "task", "update": {"input": "y"}}),
+            ("record_thinking", {"workspace": "w", "entries": [entry]}),
+        ]:
+            refusal = ask("tools/call", name=name, arguments=arguments)
+            assert refusal["isError"]
+            assert "read-only" in refusal["content"][0]["text"]
+        [read] = ask("tools/call", name="read_state", arguments={"id": "task"})["content"]
+        assert 2000 < len(read["text"]) <= 4000
+        process.stdin.close()
+        assert process.stdout.read() == ""
+        assert process.wait() == 0
+    with Store(proxy.url, namespace=namespace) as store:
+        assert [(found.id, found.version) for found in store.list()] == [("task", 1)]
+
+
+def test_a_missing_extra_gives_the_install_command():
+    code = "import sys; sys.modules['mcp'] = None; sys.argv = ['cogstate', 'mcp', '--url', 'memory://']\n"
+    code += "from cogstate_redis.cli import main; sys.exit(main())"
+    done = subprocess.run(
+        [sys.executable, "-c", code], capture_output=True, text=True, cwd=ROOT, input=""
+    )
+    [line] = done.stderr.splitlines()
+    assert 'pip install ".[mcp]"' in line
+    assert (done.returncode, done.stdout) == (1, "")

@@ -1,0 +1,133 @@
+"""Under the SDK's real Runner, a model is sent the same history as from SQLiteSession."""
+
+from types import SimpleNamespace
+
+import pytest
+
+pytest.importorskip("agents")
+
+from agents import Agent, RunConfig, Runner, function_tool
+from agents.memory import OpenAIResponsesCompactionSession, SessionSettings, SQLiteSession
+from agents.testing import ScriptedModel, assistant_message, function_call
+
+from cogstate_redis import AsyncStore
+from cogstate_redis.integrations.openai_agents import CogStateSession
+
+pytestmark = pytest.mark.anyio
+
+
+@pytest.fixture
+def anyio_backend():
+    return "asyncio"
+
+
+@pytest.fixture
+async def async_store(url, namespace):
+    async with AsyncStore(url, namespace=namespace) as store:
+        yield store
+
+
+@pytest.fixture
+async def memory(cogstate_url):
+    async with AsyncStore(cogstate_url) as store:
+        yield store
+
+
+@function_tool
+async def weather(city: str) -> str:
+    return f"Rain in {city}"
+
+
+@function_tool(needs_approval=True)
+async def book(city: str) -> str:
+    return f"Booked {city}"
+
+
+async def converse(session, **config):
+    """Three turns: parallel tools, a call that waits for approval, and a streamed answer."""
+    model = ScriptedModel(
+        [
+            [function_call("weather", {"city": city}, call_id=city) for city in ("Oslo", "Lima")],
+            [assistant_message("Wet in both.", item_id="m1")],
+            [function_call("weather", {"city": "Rome"}, call_id="Rome")],
+            [function_call("book", {"city": "Oslo"}, call_id="trip")],
+            [assistant_message("Done.", item_id="m2")],
+            [assistant_message("You are welcome.", item_id="m3")],
+        ]
+    )
+    agent = Agent(name="Guide", model=model, tools=[weather, book])
+    options = {"session": session, "run_config": RunConfig(tracing_disabled=True, **config)}
+    await Runner.run(agent, "Weather?", **options)
+    paused = await Runner.run(agent, "Book one.", **options)
+    state = paused.to_state()
+    state.approve(paused.interruptions[0])
+    assert (await Runner.run(agent, state, **options)).final_output == "Done."
+    streamed = Runner.run_streamed(agent, "Thanks.", **options)
+    async for _ in streamed.stream_events():
+        pass
+    assert streamed.final_output == "You are welcome."
+    return [call.input for call in model.calls], await session.get_items(1000)
+
+
+async def on_sqlite(wrap=lambda session: session, **options):
+    session = SQLiteSession("chat", **options)
+    try:
+        return await converse(wrap(session))
+    finally:
+        session.close()
+
+
+async def test_the_runner_sees_what_it_sees_on_sqlite(async_store):
+    sent, stored = await converse(CogStateSession("chat", async_store))
+    assert (sent, stored) == await on_sqlite()
+    assert len(stored) == 14
+    assert (await async_store.conversation("chat").get()).value.turn_count == 3
+
+
+async def test_the_runner_rides_through_lost_replies(proxy, namespace):
+    async with AsyncStore(proxy.url, namespace=namespace) as store:
+        proxy.drop_replies(every=2)
+        assert await converse(CogStateSession("chat", store)) == await on_sqlite()
+        assert proxy.dropped_replies >= 5
+
+
+class Forwarding:
+    """A user's wrapper, which hides the settings of the session inside from the Runner."""
+
+    session_id, session_settings = "chat", None
+
+    def __init__(self, inner):
+        self.get_items, self.add_items = inner.get_items, inner.add_items
+        self.pop_item, self.clear_session = inner.pop_item, inner.clear_session
+
+
+@pytest.mark.parametrize("wrap", [lambda session: session, Forwarding], ids=["bare", "wrapped"])
+async def test_a_limit_that_parts_a_call_from_its_result_acts_as_on_sqlite(memory, wrap):
+    session = CogStateSession("chat", memory, session_settings={"limit": 2})
+    assert await converse(wrap(session)) == await on_sqlite(wrap, session_settings={"limit": 2})
+
+
+async def test_windows_survive_an_approval_and_store_the_same_history(memory):
+    session = CogStateSession("chat", memory, window=True)
+    sent, stored = await converse(session, session_settings=SessionSettings(limit=4))
+    assert stored == (await on_sqlite())[1]
+    kinds = [item.get("type", "user") for item in sent[-1]]
+    assert kinds == ["function_call", "function_call_output", "message", "user"]
+
+
+@pytest.mark.parametrize("before", [0, 3])
+async def test_the_sdks_compaction_swaps_the_history_in_one_commit(async_store, before):
+    summary = {"type": "compaction", "encrypted_content": "opaque"}
+
+    async def compact(**_):
+        return SimpleNamespace(output=[summary])
+
+    session = CogStateSession("chat", async_store)
+    await session.add_items([{"role": "user", "content": "Hello"}] * before)
+    start = await session.conversation.get()
+    client = SimpleNamespace(responses=SimpleNamespace(compact=compact))
+    compacting = OpenAIResponsesCompactionSession("chat", session, client=client)
+    await compacting.run_compaction({"force": True, "compaction_mode": "input"})
+    assert await session.get_items() == [summary]
+    changes = [change async for change in session.conversation.watch(start.cursor, 0)]
+    assert [change.deleted for change in changes] == [False]
