@@ -1,0 +1,36 @@
+"""`cogstate demo`."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from cogstate_redis.cli.common import DEFAULT_NAMESPACE, Namespace, OptionalUrl
+
+
+def demo(
+    path: Annotated[
+        Path | None,
+        typer.Argument(metavar="[PATH]", help="A Python file or folder. By default: asyncio."),
+    ] = None,
+    seconds: Annotated[
+        int | None,
+        typer.Option(
+            min=0,
+            max=600,
+            metavar="N",
+            help="Spread the work over this long, to watch it. By default 5 on a terminal, else 0.",
+        ),
+    ] = None,
+    url: OptionalUrl = None,
+    namespace: Namespace = DEFAULT_NAMESPACE,
+) -> None:
+    """Watch four workers review Python code through one shared state.
+
+    Without a URL it starts a private server, or runs in memory if none is installed.
+    """
+    from cogstate_redis.cli.demo.run import run_demo
+
+    run_demo(path, url, namespace, seconds)

@@ -1,0 +1,199 @@
+"""Loops that follow an object or a namespace through faults, and the threads that run them."""
+
+from __future__ import annotations
+
+import threading
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal, Protocol
+
+from cogstate_redis import (
+    Change,
+    CogStateError,
+    HistoryDiverged,
+    HistoryTrimmed,
+    Notice,
+    Store,
+    Unavailable,
+)
+from cogstate_redis.cli.common import AnyHandle, without_passwords
+
+_RETRY_SECONDS = 0.25
+
+
+@dataclass(frozen=True)
+class Event:
+    """Something that happened to a feed, and a sentence about it."""
+
+    name: Literal["offline", "unreadable", "recovered", "trimmed", "diverged", "deleted"]
+    message: str
+
+
+class Listener(Protocol):
+    """Where a feed delivers. It is called from the feed's thread."""
+
+    def on_change(self, change: Change, is_new: bool) -> None:
+        """Takes a change, which is not new if it was made before the feed caught up."""
+
+    def on_event(self, event: Event) -> None:
+        """Takes an event."""
+
+
+class Background:
+    """Runs loops in threads until its `with` block ends. Closing their store then wakes them."""
+
+    def __init__(self) -> None:
+        self.stopped = threading.Event()
+        self._failure: Exception | None = None
+
+    def __enter__(self) -> Background:
+        return self
+
+    def __exit__(self, *_exception: object) -> None:
+        self.stopped.set()
+
+    def start(self, loop: Callable[..., object], *arguments: object) -> None:
+        """Runs `loop(*arguments, stopped)`."""
+
+        def run() -> None:
+            try:
+                loop(*arguments, self.stopped)
+            except Exception as error:
+                self._failure = error
+
+        threading.Thread(target=run, name="cogstate-live", daemon=True).start()
+
+    def check(self) -> None:
+        """Raises what ended a loop, so that a view never goes stale in silence."""
+        if self._failure is not None:
+            raise self._failure
+
+
+class Health:
+    """Reports a fault once, however often it repeats, and then its end."""
+
+    def __init__(self, report: Callable[[Event], None]) -> None:
+        self._report = report
+        self._fault: str | None = None
+
+    def failed(self, error: CogStateError) -> None:
+        """Notes a call that failed."""
+        event = Event(
+            "offline" if isinstance(error, Unavailable) else "unreadable",
+            f"retrying: {without_passwords(str(error))}",
+        )
+        if event.name != self._fault:
+            self._fault = event.name
+            self._report(event)
+
+    def succeeded(self) -> None:
+        """Notes a call that worked."""
+        fault, self._fault = self._fault, None
+        if fault:
+            message = "reconnected" if fault == "offline" else "readable again"
+            self._report(Event("recovered", message))
+
+
+def follow_changes(handle: AnyHandle, listener: Listener, stopped: threading.Event) -> None:
+    """Delivers the kept changes and all later ones, and an event for each break among them."""
+    health = Health(listener.on_event)
+    after, version = "oldest", 0
+
+    def deliver(idle_timeout: float | None) -> None:
+        nonlocal after, version
+        for change in handle.watch(after, idle_timeout):
+            if stopped.is_set():
+                return
+            health.succeeded()
+            if change.deleted:
+                after, version = "oldest", 0
+                listener.on_event(Event("deleted", _farewell(change)))
+                return
+            if version and change.version != version + 1:
+                listener.on_event(_gap(version, change.version))
+            after, version = change.cursor, change.version
+            listener.on_change(change, idle_timeout is None)
+        health.succeeded()
+
+    while not stopped.is_set():
+        try:
+            deliver(0)
+            deliver(None)
+        except HistoryTrimmed:
+            # The next change tells how many were missed. Without one, the object is gone.
+            after = "oldest"
+            if version and _is_gone(handle):
+                version = 0
+                listener.on_event(Event("deleted", "deleted, with changes that were not seen"))
+        except HistoryDiverged:
+            after, version = "oldest", 0
+            health.succeeded()
+            listener.on_event(Event("diverged", "recreated, rolled back or lost: starting over"))
+        except CogStateError as error:
+            if not stopped.is_set():
+                health.failed(error)
+                stopped.wait(_RETRY_SECONDS)
+
+
+def _is_gone(handle: AnyHandle) -> bool:
+    try:
+        return handle.info().version == 0
+    except CogStateError:
+        return False
+
+
+def _farewell(deletion: Change) -> str:
+    return f"deleted by {deletion.author}" if deletion.author else "deleted, expired or lost"
+
+
+def _gap(seen: int, following: int) -> Event:
+    if following <= seen:
+        return Event("diverged", "deleted and created again: starting over")
+    missed = f"v{seen + 1} to v{following - 1}"
+    return Event("trimmed", f"missed {missed}: history was trimmed first (raise history=)")
+
+
+def follow_notices(
+    store: Store,
+    on_notice: Callable[[Notice], None],
+    on_event: Callable[[Event], None],
+    stopped: threading.Event,
+) -> None:
+    """Delivers the namespace's notices, subscribing again after every outage."""
+    health = Health(on_event)
+    while not stopped.is_set():
+        try:
+            with store.subscribe() as notices:
+                health.succeeded()
+                for notice in notices:
+                    if stopped.is_set():
+                        return
+                    on_notice(notice)
+        except CogStateError as error:
+            if not stopped.is_set():
+                health.failed(error)
+                stopped.wait(_RETRY_SECONDS)
+
+
+def repeat_gently(
+    read: Callable[[], None],
+    on_event: Callable[[Event], None],
+    stopped: threading.Event,
+    *,
+    pause: float,
+    rest: float,
+) -> None:
+    """Repeats a costly read, resting for `pause` seconds, or `rest` times as long as it took."""
+    health = Health(on_event)
+    while not stopped.is_set():
+        began = time.monotonic()
+        try:
+            read()
+        except CogStateError as error:
+            if not stopped.is_set():
+                health.failed(error)
+                stopped.wait(_RETRY_SECONDS)
+        else:
+            health.succeeded()
+            stopped.wait(max(pause, rest * (time.monotonic() - began)))

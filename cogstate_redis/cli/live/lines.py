@@ -1,0 +1,109 @@
+"""Changes as plain lines or JSON Lines, for anything that is not a terminal."""
+
+from __future__ import annotations
+
+import dataclasses
+import queue
+import select
+import sys
+from datetime import UTC, datetime
+from typing import Any
+
+import orjson
+
+from cogstate_redis import Change, Notice, Operation
+from cogstate_redis.cli.common import UNSAFE, inert
+from cogstate_redis.cli.live.digest import abridged
+from cogstate_redis.cli.live.feeds import Event
+from cogstate_redis.cli.live.messages import parts_of
+from cogstate_redis.cli.live.wording import clock, gist, plain, step_label
+
+_LONGEST_VALUE = 100
+
+
+def _escape(character: str) -> str:
+    units = character.encode("utf-16-be", "surrogatepass").hex()
+    return "".join(f"\\u{units[at : at + 4]}" for at in range(0, len(units), 4))
+
+
+def _json(record: dict[str, Any]) -> str:
+    return UNSAFE.sub(lambda found: _escape(found[0]), orjson.dumps(record).decode())
+
+
+def _described(step: Operation) -> str:
+    label, value = step_label(step), step.value
+    if step.action == "set":
+        label, text = f"{label} =", plain(abridged(value))
+    elif step.action == "append" and value and step.field == "messages":
+        parts = parts_of(abridged(value[-1]))
+        text = ", ".join(f"{part.name or part.kind}: {part.text}" for part in parts)
+    elif step.action == "append" and value:
+        text = gist(abridged(value[-1]))
+    elif step.action == "merge" and value:
+        key = next(reversed(value))
+        text = f"{key[:40]}: {gist(abridged(value[key]))}"
+    else:
+        return label
+    return f"{label} {text[:_LONGEST_VALUE]}{'...' if len(text) > _LONGEST_VALUE else ''}"
+
+
+def _reader_has_left() -> bool:
+    if not hasattr(select, "poll"):
+        return False
+    try:
+        poller = select.poll()
+        poller.register(sys.stdout, select.POLLERR)
+    except (OSError, ValueError):
+        return False
+    return any(flags & (select.POLLERR | select.POLLHUP) for _, flags in poller.poll(0))
+
+
+class Lines:
+    """Takes what feeds deliver, for the main thread to print. A slow reader slows the feed."""
+
+    def __init__(self, as_json: bool = False) -> None:
+        self.shown = 0
+        self._as_json = as_json
+        self._queue: queue.Queue[str] = queue.Queue(maxsize=2_000)
+
+    def on_change(self, change: Change, is_new: bool) -> None:
+        """Queues a change's line."""
+        if self._as_json:
+            names = ("version", "cursor", "author", "at", "fields", "update")
+            record = {name: getattr(change, name) for name in names}
+            self._queue.put(_json({"event": "change", **record}))
+        else:
+            steps = "; ".join(map(_described, change.update))
+            self._put(change.at, f"v{change.version} {change.author or '-'}  {steps}")
+
+    def on_notice(self, notice: Notice) -> None:
+        """Queues a notice's line."""
+        if self._as_json:
+            self._queue.put(_json({"event": "notice", **dataclasses.asdict(notice)}))
+        else:
+            what = "deleted" if notice.deleted else ", ".join(notice.fields)
+            subject = f"{notice.kind} {notice.id} v{notice.version}"
+            self._put(datetime.now(UTC), f"{subject} {notice.author or '-'}  {what}")
+
+    def on_event(self, event: Event) -> None:
+        """Queues an event's line."""
+        if self._as_json:
+            self._queue.put(_json({"event": event.name, "message": event.message}))
+        else:
+            self._put(datetime.now(UTC), f"-- {event.message}")
+
+    def _put(self, at: datetime, text: str) -> None:
+        self._queue.put(f"{clock(at)} {inert(text)}")
+
+    def show(self) -> None:
+        """Prints what has arrived, after waiting a moment for it."""
+        try:
+            batch = [self._queue.get(timeout=0.1)]
+        except queue.Empty:
+            # With nothing to write, no write would tell us.
+            if _reader_has_left():
+                raise BrokenPipeError from None
+            return
+        batch += [self._queue.get_nowait() for _ in range(self._queue.qsize())]
+        print("\n".join(batch), flush=True)
+        self.shown += len(batch)

@@ -1,0 +1,99 @@
+"""The boxes of a conversation and of a thinking workspace."""
+
+from __future__ import annotations
+
+import textwrap
+from collections.abc import Iterator
+from functools import partial
+
+from rich.text import Text
+
+from cogstate_redis.cli.live.digest import Digest, Keyed, Tail
+from cogstate_redis.cli.live.messages import Part, parts_of
+from cogstate_redis.cli.live.widgets import FAINT, Band, Box, cell, last, line
+from cogstate_redis.cli.live.wording import counted, gist, member, number, plain
+
+_ROLE_COLOURS = {"user": "bold cyan", "assistant": "bold green"}
+_LABEL = 9
+_MOST_LINES_OF_SPEECH = 3
+_ENTRY_KINDS = {
+    "hypothesis": ("hypothesis", "yellow"),
+    "open_question": ("question", "cyan"),
+    "mental_model": ("model", "green"),
+    "failed_attempt": ("failed", "red"),
+}
+
+
+def conversation_bands(digest: Digest, height: int) -> list[Band]:
+    """The newest messages, with each tool call marked as answered or waiting."""
+    messages = digest.tail("messages")
+    turns = counted(int(number(digest.fields.get("turn_count")) or 0), "turn")
+    paint = partial(_transcript, messages, plain(digest.fields.get("system_prompt") or ""))
+    box = Box("messages", paint, f"{messages.size:,} · {turns}")
+    return [Band([box], least=max(height * 2 // 3, 1))]
+
+
+def _transcript(messages: Tail, prompt: str, width: int, rows: int) -> list[Text]:
+    heading = [line(cell("system", _LABEL, FAINT), (prompt, FAINT))] if prompt and rows > 3 else []
+    parts = [part for message in messages.items for part in parts_of(message)]
+    waiting: dict[str, int] = {}
+    # Providers reuse call ids, so a result answers the latest call that has its id.
+    for at, part in enumerate(parts):
+        if part.kind == "call" and part.call_id:
+            waiting[part.call_id] = at
+        elif part.kind == "result" and part.call_id in waiting:
+            parts[at] = part._replace(name=parts[waiting.pop(part.call_id)].name)
+    lines = [
+        drawn
+        for at, part in last(enumerate(parts), rows)
+        for drawn in _part(part, waiting.get(part.call_id) == at, width)
+    ]
+    return heading + last(lines, rows - len(heading))
+
+
+def _part(part: Part, is_waiting: bool, width: int) -> Iterator[Text]:
+    if part.kind == "call":
+        label = (
+            cell("… waiting", _LABEL, "bold yellow")
+            if is_waiting
+            else cell("→ call", _LABEL, "yellow")
+        )
+        yield line(label, (part.name, "bold"), " ", part.text)
+    elif part.kind == "result":
+        label = (
+            cell("← error", _LABEL, "red") if part.failed else cell("← result", _LABEL, "magenta")
+        )
+        yield line(label, (part.name and f"{part.name} ", FAINT), part.text)
+    elif part.kind == "thought":
+        yield line(cell(part.name, _LABEL, FAINT), (part.text, f"italic {FAINT}"))
+    else:
+        room = max(width - _LABEL - 1, 8)
+        wrapped = textwrap.wrap(part.text, room, max_lines=_MOST_LINES_OF_SPEECH, placeholder="…")
+        for at, text in enumerate(wrapped or [""]):
+            yield line(
+                cell("" if at else part.name, _LABEL, _ROLE_COLOURS.get(part.name, "")), text
+            )
+
+
+def thinking_bands(digest: Digest, total: int | None, height: int) -> list[Band]:
+    """The entries that the kept changes recorded last, and the size of the workspace."""
+    note = "" if total is None else f"of {total:,}"
+    box = Box("latest entries", partial(_entries, digest.keyed("entries")), note)
+    return [Band([box], least=max(height * 2 // 3, 1))]
+
+
+def _entries(entries: Keyed, width: int, rows: int) -> Iterator[Text]:
+    has_two_rows = width < 120 and rows > 1
+    for entry in last(entries.entries.values(), rows // 2 if has_two_rows else rows):
+        kind = plain(member(entry, "kind"))
+        label, colour = _ENTRY_KINDS.get(kind, (kind, ""))
+        subject = (plain(member(entry, "qname") or member(entry, "name")), "bold")
+        confidence = number(member(entry, "confidence"))
+        score = ("" if confidence is None else f" {confidence:.2f}", FAINT)
+        because = member(entry, "because")
+        text = f"{gist(entry)}: {plain(because)}" if because else gist(entry)
+        if has_two_rows:
+            yield line(cell(label, 10, colour), subject, score)
+            yield line(cell("", 10), text)
+        else:
+            yield line(cell(label, 10, colour), subject, score, "  ", text)

@@ -1,0 +1,65 @@
+"""Short words for stored values, whatever their shape. The results are not yet inert."""
+
+from __future__ import annotations
+
+from datetime import datetime
+from typing import Any
+
+import orjson
+
+from cogstate_redis import Change, Operation
+
+_MAIN_TEXT = ("content", "summary", "question", "tried", "constraint", "approach_tried")
+
+
+def plain(value: Any) -> str:
+    """Text on one line, and any other value as JSON."""
+    if isinstance(value, str):
+        return value.replace("\r\n", " ").replace("\n", " ").replace("\t", " ")
+    return orjson.dumps(value).decode()
+
+
+def member(value: Any, key: str, default: Any = "") -> Any:
+    """`value[key]`, or `default` if that is null or missing, or `value` is no object."""
+    found = value.get(key) if isinstance(value, dict) else None
+    return default if found is None else found
+
+
+def gist(value: Any) -> str:
+    """The main text of one of this library's items, or else the whole value."""
+    return plain(next((text for key in _MAIN_TEXT if (text := member(value, key))), value))
+
+
+def number(value: Any) -> float | None:
+    """The value if it is a number."""
+    return float(value) if type(value) in (int, float) else None
+
+
+def counted(count: int, noun: str) -> str:
+    """Such as "1 file" or "1,200 files"."""
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def clock(moment: datetime) -> str:
+    """The local time of day."""
+    return moment.astimezone().strftime("%H:%M:%S")
+
+
+def step_label(step: Operation) -> str:
+    """An operation's field, and by how many items it grew or shrank."""
+    match step.action:
+        case "append":
+            return f"{step.field} +{len(step.value)}"
+        case "remove":
+            return f"{step.field} -{len(step.value)}"
+        case "pop":
+            return f"{step.field} -{step.drop}"
+        case "splice" | "replace":
+            return f"{step.field} replaced"
+    return step.field
+
+
+def touched(change: Change) -> str:
+    """What a change did, without its values. Lists come first, as they say the most."""
+    steps = sorted(change.update[::-1], key=lambda step: step.action != "append")
+    return ", ".join(map(step_label, steps))
