@@ -74,6 +74,22 @@ class SentinelGroup(ServerGroup):
         node.start()
         self._demote(node, master)
 
+    def wait_until_ready(self):
+        """Wait until every sentinel knows the others, and a healthy master and replica."""
+
+        def ready_for_failover(sentinel):
+            with sentinel.client() as client:
+                master = client.sentinel_master(self.service)
+                replicas = client.sentinel_slaves(self.service)
+            healthy = [(each["flags"], each.get("master-link-status")) for each in replicas]
+            return (
+                master["flags"] == "master"
+                and master["num-other-sentinels"] == self._sentinel_count - 1
+                and healthy == [("slave", "ok")]
+            )
+
+        wait_until(lambda: all(map(ready_for_failover, self._running_sentinels())), interval=0.05)
+
     def _demote(self, node, master):
         # The sentinels do the same, but only after several seconds.
         node.call("REPLICAOF", "127.0.0.1", master.port)
@@ -103,15 +119,7 @@ class SentinelGroup(ServerGroup):
             sentinel.call("SENTINEL", "MONITOR", self.service, "127.0.0.1", master.port, quorum)
             timeouts = ("down-after-milliseconds", self._down_after_ms, "failover-timeout", 3000)
             sentinel.call("SENTINEL", "SET", self.service, *timeouts)
-
-        def ready_for_failover(sentinel):
-            with sentinel.client() as client:
-                replicas = client.sentinel_slaves(self.service)
-                others = client.sentinel_sentinels(self.service)
-            links = [replica.get("master-link-status") for replica in replicas]
-            return links == ["ok"] and len(others) == count - 1
-
-        wait_until(lambda: all(map(ready_for_failover, self.sentinels)), interval=0.05)
+        self.wait_until_ready()
 
 
 class _Sentinel(Server):

@@ -1,0 +1,37 @@
+"""What each process did and saw, as JSON lines. A record's `is` names its kind:
+
+call      written before a write is sent: id, object, author, op, at, and the op's arguments
+outcome   one for each try of a call: id, at, result, and a cursor, a popped text or an error
+read      object, cursor, digest of the value, and `at` (its start) if it asked for the present
+watch     one unbroken watch: object, watcher, after, seen [[cursor, digest of ops]], end
+surprise  an error that no fault excuses: object, error
+"""
+
+import os
+import zlib
+
+import orjson
+
+
+class Journal:
+    """Unbuffered, so that what was written outlives a SIGKILL of the writer."""
+
+    def __init__(self, folder, name):
+        flags = os.O_WRONLY | os.O_CREAT | os.O_APPEND
+        self._descriptor = os.open(folder / f"{name}.jsonl", flags, 0o600)
+
+    def write(self, record):
+        line = orjson.dumps(record, option=orjson.OPT_APPEND_NEWLINE)
+        if os.write(self._descriptor, line) != len(line):
+            raise OSError("the journal's disk is full")
+
+
+def records_in(folder):
+    """Yield the records of every journal, passing over a last line that a kill cut short."""
+    for path in sorted(folder.glob("*.jsonl")):
+        with path.open("rb") as lines:
+            yield from (orjson.loads(line) for line in lines if line.endswith(b"\n"))
+
+
+def digest(value):
+    return zlib.crc32(orjson.dumps(value, option=orjson.OPT_SORT_KEYS))

@@ -1,0 +1,120 @@
+"""What runs inside the worker and watcher processes."""
+
+import asyncio
+import contextlib
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import NamedTuple
+
+from cogstate_redis import AsyncStore, CogStateError, HistoryDiverged, Store, Unavailable
+from cogstate_redis._wire import scripts
+from tests.chaos import objects
+from tests.chaos.journal import Journal, digest
+from tests.chaos.workload import Caller
+
+IDLE_SECONDS = 0.1
+
+
+class Role(NamedTuple):
+    is_async: bool
+    callers: int
+    # A short deadline makes OutcomeUnknown common.
+    deadline: float
+
+
+class Setting(NamedTuple):
+    """What every process of a round is told. `lua` is a folder of scripts to use instead."""
+
+    url: str
+    store_options: dict
+    folder: Path
+    seed: str
+    lua: Path | None
+
+
+def work(setting, board, slot, role, author):
+    if setting.lua:
+        scripts._FOLDER = setting.lua
+        scripts.script.cache_clear()
+    journal = Journal(setting.folder, author)
+    options = {"author": author, "deadline": role.deadline, "receipt_ttl": 600}
+
+    def count(result):
+        (board.acknowledged if result == "ok" else board.in_doubt)[slot] += 1
+
+    def callers(store):
+        handles = {name: objects.handle_of(store, name) for name in objects.NAMES}
+        shared = (author, setting.seed, store, handles, journal, count, {})
+        return [
+            Caller(f"{author}.{n}", *shared).run(lambda: board.stop_working.value)
+            for n in range(role.callers)
+        ]
+
+    _run_side_by_side(callers, role.is_async, setting.url, setting.store_options | options)
+
+
+def watch(setting, board, is_async, names):
+    who = "async-watcher" if is_async else "sync-watcher"
+    journal = Journal(setting.folder, who)
+
+    def watchers(store):
+        return [
+            _follow(who, name, objects.handle_of(store, name), board, journal) for name in names
+        ]
+
+    _run_side_by_side(watchers, is_async, setting.url, setting.store_options)
+
+
+def _run_side_by_side(make_coroutines, is_async, url, options):
+    """Tasks that share an async store, or threads that share a sync one."""
+
+    async def as_tasks():
+        async with AsyncStore(url, **options) as store:
+            await asyncio.gather(*make_coroutines(store))
+
+    if is_async:
+        return asyncio.run(as_tasks())
+    with Store(url, **options) as store:
+        coroutines = make_coroutines(store)
+        with ThreadPoolExecutor(len(coroutines)) as threads:
+            list(threads.map(objects.run_sync, coroutines))
+
+
+async def _follow(who, name, handle, board, journal):
+    """Watch to the end of the round. After a divergence, do as the error says: read and go on."""
+    after = "0-0-0"
+    while True:
+        seen = []
+        try:
+            await _watch_until_told(name, handle, after, seen, board)
+            end = "idle"
+        except HistoryDiverged:
+            end = "HistoryDiverged"
+        except CogStateError as error:
+            end = repr(error)
+        record = {"object": name, "watcher": who, "after": after, "seen": seen, "end": end}
+        journal.write({"is": "watch", **record})
+        if end != "HistoryDiverged":
+            return
+        after, _ = await objects.read_now(name, handle)
+
+
+async def _watch_until_told(name, handle, after, seen, board):
+    index = objects.NAMES.index(name)
+
+    def note(change):
+        seen.append((change.cursor, digest(objects.plain_ops(change))))
+        board.watched[index] = change.version
+
+    while True:
+        is_last = board.stop_watching.value
+        changes = handle.watch(seen[-1][0] if seen else after, IDLE_SECONDS)
+        with contextlib.suppress(Unavailable):
+            if hasattr(changes, "__aiter__"):
+                async for change in changes:
+                    note(change)
+            else:
+                for change in changes:
+                    note(change)
+            if is_last:
+                return

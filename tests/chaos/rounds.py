@@ -1,0 +1,92 @@
+"""A round: fresh servers, the workload under one scenario's faults, and then the check."""
+
+import collections
+import itertools
+import math
+import random
+import shutil
+import time
+from typing import NamedTuple
+
+import orjson
+
+from cogstate_redis import Store
+from cogstate_redis._wire import scripts
+from tests.chaos import objects
+from tests.chaos.checker import check
+from tests.chaos.crew import Crew
+from tests.chaos.journal import digest, records_in
+from tests.chaos.members import Setting
+
+_RECEIPT_LOOKUP = '"GET", KEYS[2]'
+
+
+class Result(NamedTuple):
+    faults: collections.Counter
+    figures: collections.Counter
+    violations: list
+
+
+def run_round(kind, binary, folder, *, seed, commits, faults, receipts=True, deadline=math.inf):
+    """Spread `faults` over at least `commits`, unless the monotonic `deadline` comes first."""
+    scenario = kind(random.Random(seed))
+    options = {**objects.WHOLE_HISTORY, "wait_replicas": kind.wait_replicas, "wait_timeout": 0.5}
+    lua = None if receipts else _scripts_without_receipts(folder / "lua")
+    with (
+        scenario.running(binary) as url,
+        Crew(Setting(url, options, folder, seed, lua)) as crew,
+    ):
+        injected = _inject(scenario, crew, commits, faults, deadline)
+        crew.stop_workers()
+        histories, last_reads = _final_state(url)
+        crew.stop_watchers()
+    report = check(histories, itertools.chain(records_in(folder), last_reads), kind.loss)
+    if report.violations:
+        (folder / "histories.json").write_bytes(orjson.dumps(histories))
+    return Result(injected, *report)
+
+
+def _inject(scenario, crew, commits, faults, deadline):
+    injected = collections.Counter()
+
+    def work_until(count):
+        crew.wait_for_every_worker()
+        while crew.acknowledged < count and time.monotonic() < deadline:
+            goal = min(count, crew.acknowledged + 500)
+            crew.wait_for(lambda goal=goal: crew.acknowledged >= goal, "more commits")
+
+    names = list(itertools.islice(itertools.cycle(scenario.faults), faults))
+    scenario.random.shuffle(names)
+    for number, name in enumerate(names, 1):
+        work_until(commits * number // (faults + 1))
+        if time.monotonic() >= deadline:
+            break
+        getattr(scenario, name)(crew)
+        injected[name] += 1
+    work_until(commits)
+    return injected
+
+
+def _final_state(url):
+    """Each object's history, and a last read that ties the history to the stored value."""
+    histories, reads = {}, []
+    with Store(url) as store:
+        for name in objects.NAMES:
+            handle = objects.handle_of(store, name)
+            cursor, value = objects.run_sync(objects.read_now(name, handle))
+            reads.append({"is": "read", "object": name, "cursor": cursor, "digest": digest(value)})
+            histories[name] = [
+                {"cursor": each.cursor, "author": each.author, "ops": objects.plain_ops(each)}
+                for each in handle.watch(after=0, idle_timeout=0)
+            ]
+    return histories, reads
+
+
+def _scripts_without_receipts(folder):
+    """Copy the scripts, and make the copy look for each receipt where there is none."""
+    shutil.copytree(scripts._FOLDER, folder)
+    sources = {path: path.read_text() for path in folder.rglob("*.lua")}
+    assert any(_RECEIPT_LOOKUP in source for source in sources.values()), "no script was changed"
+    for path, source in sources.items():
+        path.write_text(source.replace(_RECEIPT_LOOKUP, '"HGET", KEYS[1], "no receipt"'))
+    return folder

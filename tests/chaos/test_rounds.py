@@ -1,0 +1,64 @@
+"""A short round of each fault, on real servers."""
+
+import pytest
+
+from tests.chaos.__main__ import main
+from tests.chaos.checker import Loss
+from tests.chaos.plan import MOST_COMMITS_IN_A_ROUND, commits_for_next, plan
+from tests.chaos.rounds import run_round
+from tests.chaos.scenarios import SCENARIOS
+from tests.support import discovery
+
+needs_server = pytest.mark.skipif(not discovery.binaries(), reason="needs a real server")
+pytestmark = pytest.mark.timeout(300)
+
+
+def short_round(name, folder, **options):
+    kind, binaries = SCENARIOS[name], discovery.binaries()
+    binary = binaries[list(SCENARIOS).index(name) % len(binaries)].path
+    faults = len(kind.faults) * (2 if kind.loss is Loss.NOTHING else 1)
+    return run_round(kind, binary, folder, seed=name, commits=1000, faults=faults, **options)
+
+
+@needs_server
+@pytest.mark.parametrize("name", [name for name in SCENARIOS if name != "lossy"])
+def test_the_promises_hold_under_faults(name, tmp_path):
+    faults, figures, violations = short_round(name, tmp_path)
+
+    assert violations == []
+    assert set(faults) == set(SCENARIOS[name].faults)
+    assert figures["calls acknowledged"] >= 1000
+    assert figures["changes watched"] > 0
+    assert figures["reads"] > 0
+
+
+@needs_server
+def test_watchers_are_told_when_a_failover_loses_writes(tmp_path):
+    _, figures, violations = short_round("lossy", tmp_path)
+
+    assert violations == []
+    assert figures["acknowledged, rolled back without waiting"] > 0
+    assert figures["watchers told HistoryDiverged"] > 0
+
+
+@needs_server
+def test_the_run_fails_without_receipts(capsys, monkeypatch, tmp_path):
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
+
+    status = main(["--only", "network", "--commits", "500", "--faults", "10", "--without-receipts"])
+
+    assert status == 1
+    assert "doubled: " in capsys.readouterr().out
+
+
+def test_a_long_run_is_cut_into_bounded_rounds_that_reach_its_goal():
+    rounds, left = plan(SCENARIOS.values(), 1_000_000, 1000), 1_000_000
+
+    for number, each in enumerate(rounds):
+        commits = commits_for_next(rounds[number:], left)
+        assert commits <= MOST_COMMITS_IN_A_ROUND + 1
+        assert len(each.scenario.faults) <= each.faults <= each.scenario.most_faults_in_a_round
+        left -= commits
+
+    assert left <= 0
+    assert sum(each.faults for each in rounds) >= 1000
