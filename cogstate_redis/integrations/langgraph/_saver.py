@@ -1,0 +1,211 @@
+"""LangGraph's checkpointer interface. Each pair of methods runs one operation."""
+
+from __future__ import annotations
+
+from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
+from typing import Any
+
+from langchain_core.runnables import RunnableConfig
+from langgraph.checkpoint.base import (
+    BaseCheckpointSaver,
+    ChannelVersions,
+    Checkpoint,
+    CheckpointMetadata,
+    CheckpointTuple,
+    DeltaChannelHistory,
+    get_checkpoint_metadata,
+)
+from langgraph.checkpoint.serde.base import SerializerProtocol
+from langgraph.checkpoint.serde.types import _Transcript, _TranscriptRef
+
+from cogstate_redis import AsyncStore, Store
+from cogstate_redis._ops.retry import chance
+from cogstate_redis._ops.session import Ttl, object_settings
+from cogstate_redis.integrations.langgraph import _reading, _transcripts, _upkeep, _writing
+from cogstate_redis.integrations.langgraph._bridge import bridge_to
+from cogstate_redis.integrations.langgraph._threads import Threads
+
+# A thread is its own history, so its change log needs only a few empty entries.
+_CHANGES_KEPT = 16
+
+
+class CogStateSaver(BaseCheckpointSaver[str]):
+    """Keeps each LangGraph thread as one object of the store, of kind "checkpoint".
+
+    It does not merge concurrent runs of one thread: each makes its own branch, and the newest
+    checkpoint is the thread's state. For data that many runs update, use `store.state`.
+
+    Args:
+        store: Either kind serves both the sync and the async methods, except that an
+            `AsyncStore` refuses sync calls on its own event loop. The saver never closes it.
+        ttl: Seconds that a whole thread lives after its last write; by default the store's.
+        serde: How values become bytes; by default LangGraph's own, which does not pickle.
+    """
+
+    def __init__(
+        self, store: Store | AsyncStore, *, ttl: Ttl = None, serde: SerializerProtocol | None = None
+    ) -> None:
+        super().__init__(serde=serde)
+        self._bridge = bridge_to(store)
+        self._threads = Threads(store._driver.session, object_settings(ttl, _CHANGES_KEPT, None))
+
+    def get_next_version(self, current: str | int | float | None, channel: None) -> str:
+        """The next version of a channel. Its random end keeps two branches' values apart."""
+        number = 0 if current is None else int(str(current).partition(".")[0])
+        return f"{number + 1:032}.{chance.getrandbits(64):016x}"
+
+    def get_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
+        """The checkpoint that `config` names, or else the latest, in one consistent read."""
+        place = self._threads.place(config)
+        return self._bridge.run(_reading.get(self.serde, place), "get_tuple", place.target)
+
+    async def aget_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
+        """`get_tuple`, awaited."""
+        place = self._threads.place(config)
+        return await self._bridge.arun(_reading.get(self.serde, place), "get_tuple", place.target)
+
+    def list(
+        self,
+        config: RunnableConfig | None,
+        *,
+        filter: dict[str, Any] | None = None,
+        before: RunnableConfig | None = None,
+        limit: int | None = None,
+    ) -> Iterator[CheckpointTuple]:
+        """A thread's checkpoints, newest first. With no thread, it scans for each in turn."""
+        listing = _reading.Listing(self.serde, self._threads, config, filter, before, limit)
+        while not listing.done:
+            yield from self._bridge.run(listing.step(), "list_checkpoints")
+
+    async def alist(
+        self,
+        config: RunnableConfig | None,
+        *,
+        filter: dict[str, Any] | None = None,
+        before: RunnableConfig | None = None,
+        limit: int | None = None,
+    ) -> AsyncIterator[CheckpointTuple]:
+        """`list`, for `async for`."""
+        listing = _reading.Listing(self.serde, self._threads, config, filter, before, limit)
+        while not listing.done:
+            for found in await self._bridge.arun(listing.step(), "list_checkpoints"):
+                yield found
+
+    def put(
+        self,
+        config: RunnableConfig,
+        checkpoint: Checkpoint,
+        metadata: CheckpointMetadata,
+        new_versions: ChannelVersions,
+    ) -> RunnableConfig:
+        """Stores a checkpoint and the channels that changed, atomically and once."""
+        parent, metadata = self._threads.place(config), get_checkpoint_metadata(config, metadata)
+        op = _writing.put(self.serde, parent, checkpoint, metadata, new_versions)
+        return self._bridge.run(op, "put", parent.target)
+
+    async def aput(
+        self,
+        config: RunnableConfig,
+        checkpoint: Checkpoint,
+        metadata: CheckpointMetadata,
+        new_versions: ChannelVersions,
+    ) -> RunnableConfig:
+        """`put`, awaited."""
+        parent, metadata = self._threads.place(config), get_checkpoint_metadata(config, metadata)
+        op = _writing.put(self.serde, parent, checkpoint, metadata, new_versions)
+        return await self._bridge.arun(op, "put", parent.target)
+
+    def put_writes(
+        self,
+        config: RunnableConfig,
+        writes: Sequence[tuple[str, Any]],
+        task_id: str,
+        task_path: str = "",
+    ) -> None:
+        """Stores a task's pending writes, atomically and once."""
+        place = self._threads.place(config)
+        op = _writing.put_writes(self.serde, place, writes, task_id, task_path)
+        self._bridge.run(op, "put_writes", place.target)
+
+    async def aput_writes(
+        self,
+        config: RunnableConfig,
+        writes: Sequence[tuple[str, Any]],
+        task_id: str,
+        task_path: str = "",
+    ) -> None:
+        """`put_writes`, awaited."""
+        place = self._threads.place(config)
+        op = _writing.put_writes(self.serde, place, writes, task_id, task_path)
+        await self._bridge.arun(op, "put_writes", place.target)
+
+    def delete_thread(self, thread_id: str) -> None:
+        """Removes a whole thread in one step, a corrupted one too."""
+        target = self._threads.named(thread_id)
+        self._bridge.run(_upkeep.delete_thread(target), "delete_thread", target)
+
+    async def adelete_thread(self, thread_id: str) -> None:
+        """`delete_thread`, awaited."""
+        target = self._threads.named(thread_id)
+        await self._bridge.arun(_upkeep.delete_thread(target), "delete_thread", target)
+
+    def delete_for_runs(self, run_ids: Sequence[str]) -> None:
+        """Removes the checkpoints of these runs, and their writes. It scans for threads.
+
+        If a remaining checkpoint needs one of them for a `DeltaChannel`, nothing is removed,
+        and the result is `InvalidInput`.
+        """
+        self._bridge.run(_upkeep.delete_for_runs(self._threads, run_ids), "delete_for_runs")
+
+    async def adelete_for_runs(self, run_ids: Sequence[str]) -> None:
+        """`delete_for_runs`, awaited."""
+        await self._bridge.arun(_upkeep.delete_for_runs(self._threads, run_ids), "delete_for_runs")
+
+    def copy_thread(self, source_thread_id: str, target_thread_id: str) -> None:
+        """Copies a thread, which appears whole. A target in use gives `VersionConflict`."""
+        source, copy = map(self._threads.named, (source_thread_id, target_thread_id))
+        self._bridge.run(_upkeep.copy_thread(source, copy), "copy_thread", copy)
+
+    async def acopy_thread(self, source_thread_id: str, target_thread_id: str) -> None:
+        """`copy_thread`, awaited."""
+        source, copy = map(self._threads.named, (source_thread_id, target_thread_id))
+        await self._bridge.arun(_upkeep.copy_thread(source, copy), "copy_thread", copy)
+
+    def prune(self, thread_ids: Sequence[str], *, strategy: str = "keep_latest") -> None:
+        """Keeps only each namespace's latest checkpoint, or with "delete" nothing.
+
+        The ancestors from which a `DeltaChannel` is rebuilt stay too. Runs may go on meanwhile.
+        """
+        self._bridge.run(_upkeep.prune(self._threads, thread_ids, strategy), "prune")
+
+    async def aprune(self, thread_ids: Sequence[str], *, strategy: str = "keep_latest") -> None:
+        """`prune`, awaited."""
+        await self._bridge.arun(_upkeep.prune(self._threads, thread_ids, strategy), "prune")
+
+    def get_delta_channel_history(
+        self, *, config: RunnableConfig, channels: Sequence[str]
+    ) -> Mapping[str, DeltaChannelHistory]:
+        """Each channel's nearest stored value among the ancestors, and the writes since."""
+        place = self._threads.place(config)
+        op = _reading.delta_history(self.serde, place, channels)
+        return self._bridge.run(op, "get_delta_channel_history", place.target)
+
+    async def aget_delta_channel_history(
+        self, *, config: RunnableConfig, channels: Sequence[str]
+    ) -> Mapping[str, DeltaChannelHistory]:
+        """`get_delta_channel_history`, awaited."""
+        place = self._threads.place(config)
+        op = _reading.delta_history(self.serde, place, channels)
+        return await self._bridge.arun(op, "get_delta_channel_history", place.target)
+
+    def get_transcript(self, *, config: RunnableConfig, ref: _TranscriptRef) -> _Transcript:
+        """The messages of a `TranscriptChannel`, up to a checkpoint's pointer."""
+        place = self._threads.place(config)
+        op = _transcripts.read(self.serde, place, ref)
+        return self._bridge.run(op, "get_transcript", place.target)
+
+    async def aget_transcript(self, *, config: RunnableConfig, ref: _TranscriptRef) -> _Transcript:
+        """`get_transcript`, awaited."""
+        place = self._threads.place(config)
+        op = _transcripts.read(self.serde, place, ref)
+        return await self._bridge.arun(op, "get_transcript", place.target)

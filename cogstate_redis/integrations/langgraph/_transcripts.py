@@ -1,0 +1,102 @@
+"""The transcripts behind LangGraph's `TranscriptChannel`: each message is stored once."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from langgraph.checkpoint.base import TranscriptConflictError
+from langgraph.checkpoint.serde.base import SerializerProtocol
+from langgraph.checkpoint.serde.types import (
+    _Transcript,
+    _TranscriptEntry,
+    _TranscriptRef,
+    _TranscriptWrite,
+)
+
+from cogstate_redis._effects import Op
+from cogstate_redis.errors import InvalidInput
+from cogstate_redis.integrations.langgraph import _pages
+from cogstate_redis.integrations.langgraph._layout import pack, text_of, unpack, word
+from cogstate_redis.integrations.langgraph._threads import Place
+
+
+def _name(place: Place, transcript_id: str) -> bytes:
+    return b"t %b %b" % (place.ns, word(transcript_id))
+
+
+def refusal(subject: str, verdict: bytes, name: bytes, number: int) -> Exception:
+    transcript = f"{subject}: the transcript {text_of(name.split(b' ')[2])!r}"
+    if verdict == b"transcript_taken":
+        # LangGraph catches this one, and moves its messages to a fork.
+        return TranscriptConflictError(f"{transcript} already has an entry {number}")
+    return InvalidInput(
+        f"{transcript} does not reach entry {number}: it may have expired or been deleted"
+    )
+
+
+def _flaw(write: _TranscriptWrite, is_new: bool) -> str | None:
+    numbers = [entry.seq for entry in write.entries]
+    if not 0 <= write.base <= write.head or numbers != list(range(write.base + 1, write.head + 1)):
+        return f"needs entries {write.base + 1} to {write.head}, in order"
+    if not all(isinstance(entry.message_id, str) and entry.message_id for entry in write.entries):
+        return "needs a message_id for each entry"
+    if numbers and not is_new:
+        return "has new entries, but its channel has no new version"
+    if (write.parent_transcript_id is None) != (write.fork_seq is None):
+        return "needs both parent_transcript_id and fork_seq, or neither"
+    return None
+
+
+class Appends:
+    """What one checkpoint adds to transcripts, as lua/lib/checkpoint_transcript.lua takes it."""
+
+    def __init__(self, serde: SerializerProtocol, place: Place) -> None:
+        self._serde, self._place = serde, place
+        self._written: set[str] = set()
+        self.lines: list[bytes] = []
+
+    def stored_form(self, value_name: bytes, value: Any, is_new: bool) -> Any:
+        """A pointer in place of a transcript's write, which is noted. Other values pass."""
+        if isinstance(value, _TranscriptRef):
+            value = _TranscriptWrite(value.transcript_id, value.head, value.head)
+        elif not isinstance(value, _TranscriptWrite):
+            return value
+        place, own_id = self._place, value.transcript_id
+        flaw = "is written twice" if own_id in self._written else _flaw(value, is_new)
+        if flaw:
+            raise InvalidInput(f"{place.target.label}: the transcript {own_id!r} {flaw}")
+        self._written.add(own_id)
+        # Only a fork's first write begins at the fork, and one that shares nothing needs no parent.
+        begins_fork = value.base > 0 and value.fork_seq == value.base
+        parent = _name(place, value.parent_transcript_id) if begins_fork else b""
+        counts = b"%d\t%d" % (value.base, len(value.entries))
+        self.lines.append(b"\t".join([value_name, _name(place, own_id), counts, parent]))
+        for entry in value.entries:
+            self.lines.append(b"%b\t%b" % (word(entry.message_id), pack(self._serde, entry.value)))
+        return _TranscriptRef(own_id, value.head)
+
+
+def read(serde: SerializerProtocol, place: Place, ref: _TranscriptRef) -> Op[_Transcript]:
+    own = name = _name(place, ref.transcript_id)
+    too_short = refusal(place.target.label, b"transcript_short", own, ref.head)
+    head, has_later_entries = ref.head, False
+    backwards: list[bytes] = []
+    while head > 0 or name == own:
+        (row,) = yield from _pages.rows(place.target, [name])
+        if not row:
+            raise too_short
+        last, shared, parent = row.split(b"\t")
+        if int(last) < head:
+            raise too_short
+        if name == own:
+            has_later_entries = int(last) > max(head, int(shared))
+        backwards += [b"e%b %d" % (name[1:], number) for number in range(head, int(shared), -1)]
+        name, head = parent, min(head, int(shared))
+
+    entries = []
+    for number, row in enumerate((yield from _pages.rows(place.target, backwards[::-1])), 1):
+        if not row:
+            raise too_short
+        message_id, payload = row.split(b"\t")
+        entries.append(_TranscriptEntry(number, text_of(message_id), unpack(serde, payload)))
+    return _Transcript(ref.transcript_id, entries, has_later_entries)

@@ -1,0 +1,152 @@
+"""Pruning, deleting and copying threads."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import NamedTuple, TypeAlias
+
+from cogstate_redis._effects import Op
+from cogstate_redis._ops import copies, read
+from cogstate_redis._ops.session import Target
+from cogstate_redis._ops.together import together
+from cogstate_redis._ops.write import UNGUARDED, delete
+from cogstate_redis.errors import CogStateError, InvalidInput
+from cogstate_redis.integrations.langgraph import _pages
+from cogstate_redis.integrations.langgraph._layout import Span, text_of, word
+from cogstate_redis.integrations.langgraph._threads import Threads
+from cogstate_redis.integrations.langgraph._writing import ThreadWrite
+
+_ROWS_AT_ONCE = 2000
+
+# A checkpoint's namespace and id, as words.
+Key: TypeAlias = tuple[bytes, bytes]
+
+
+class _Link(NamedTuple):
+    parent: Key
+    run: bytes
+    channels: frozenset[str]
+    replayed: set[str]
+
+
+def _ids(given: Iterable[object], what: str) -> list[object]:
+    if isinstance(given, str | bytes) or not isinstance(given, Iterable):
+        raise InvalidInput(f"{what} must be a list of ids, not {type(given).__name__}")
+    return list(given)
+
+
+def _outline(target: Target) -> Op[dict[Key, _Link]]:
+    """Every checkpoint, newest first in each namespace."""
+    links = {}
+    span: Span | None = Span.of(b"c")
+    while span:
+        records, _, span = yield from _pages.page(target, span, _pages.MAX_RECORDS, _pages.BARE)
+        for each in records:
+            links[each.ns, each.id] = _Link(
+                (each.ns, each.parent), each.run, frozenset(each.channels()),
+                each.replayed_channels(),
+            )  # fmt: skip
+    return links
+
+
+def _writes(target: Target) -> Op[dict[Key, list[bytes]]]:
+    found: dict[Key, list[bytes]] = {}
+    for name in (yield from _pages.names(target, Span.of(b"w"))):
+        _, ns, checkpoint_id, _ = name.split(b" ", 3)
+        found.setdefault((ns, checkpoint_id), []).append(name)
+    return found
+
+
+def _send(target: Target, names: Sequence[bytes]) -> Op[None]:
+    yield from ThreadWrite(target, "checkpoint_drop", [b"\n".join(names)]).run()
+
+
+def _drop(
+    target: Target,
+    doomed: Iterable[Key],
+    links: Mapping[Key, _Link],
+    writes: Mapping[Key, list[bytes]],
+) -> Op[None]:
+    """Newest first, and each before its writes: whatever can still be read is whole."""
+    batch, work = [], 0
+    for key in sorted(doomed, reverse=True):
+        work += len(links[key].channels) if key in links else 0
+        for name in [b"c %b %b" % key, *writes.get(key, ())]:
+            batch.append(name)
+            work += 1
+            if work >= _ROWS_AT_ONCE:
+                yield from _send(target, batch)
+                batch, work = [], 0
+    if batch:
+        yield from _send(target, batch)
+    while unused := (yield from _pages.names(target, Span.of(b"g"))):
+        for name in unused:
+            yield from _send(target, [name])
+
+
+def _keep_latest(target: Target) -> Op[None]:
+    links = yield from _outline(target)
+    latest = dict(sorted(links))
+    kept = set()
+    for key in latest.items():
+        kept.add(key)
+        unseeded = links[key].replayed
+        while unseeded and (key := links[key].parent) in links and key not in kept:
+            kept.add(key)
+            unseeded = unseeded - links[key].channels
+    writes = yield from _writes(target)
+    # Writes beyond the latest checkpoint belong to one that is still on its way.
+    orphans = {key for key in writes if key[1] < latest.get(key[0], b"")}
+    yield from _drop(target, (links.keys() | orphans) - kept, links, writes)
+
+
+def delete_thread(target: Target) -> Op[None]:
+    yield from delete(target, UNGUARDED)
+
+
+def prune(threads: Threads, thread_ids: Iterable[object], strategy: str) -> Op[None]:
+    if strategy not in ("keep_latest", "delete"):
+        raise InvalidInput(f'strategy must be "keep_latest" or "delete", not {strategy!r:.60}')
+    for target in [threads.named(each) for each in _ids(thread_ids, "thread_ids")]:
+        yield from delete_thread(target) if strategy == "delete" else _keep_latest(target)
+
+
+def _plan_for_runs(target: Target, runs: set[bytes]) -> Op[tuple[set[Key], dict[Key, _Link]]]:
+    for run in runs:
+        if (yield from _pages.names(target, Span.of(b"r", run))):
+            break
+    else:
+        return set(), {}
+    links = yield from _outline(target)
+    doomed = {key for key, link in links.items() if link.run in runs}
+    for key, link in links.items():
+        if link.replayed and link.parent in doomed and key not in doomed:
+            raise InvalidInput(
+                f"{target.label}: a later checkpoint rebuilds the delta channel "
+                f"{min(link.replayed)!r} from run {text_of(links[link.parent].run)!r}, so nothing "
+                "was deleted: delete the later runs with it, or prune the thread"
+            )
+    return doomed, links
+
+
+def delete_for_runs(threads: Threads, run_ids: Iterable[object]) -> Op[None]:
+    runs = {word(each) for each in _ids(run_ids, "run_ids")} - {b""}
+    targets = (yield from threads.all()) if runs else []
+    outcomes = yield from together([_plan_for_runs(target, runs) for target in targets])
+    plans = []
+    for target, outcome in zip(targets, outcomes, strict=True):
+        if isinstance(outcome, CogStateError):
+            raise outcome
+        plans.append((target, *outcome))
+    for target, doomed, links in plans:
+        if doomed:
+            yield from _drop(target, doomed, links, (yield from _writes(target)))
+
+
+def copy_thread(source: Target, copy: Target) -> Op[None]:
+    image = yield from read.fetch(source)
+    if not image.position.version:
+        raise InvalidInput(f"{source.label} has nothing to copy")
+    request = {"settings": {**image.settings, **copy.settings}}
+    # Not `copies.fork`, which would repeat a small thread's payloads in the copy's change log.
+    yield from copies._install(copy, image, request, 1, b"", UNGUARDED, [b"copy"])

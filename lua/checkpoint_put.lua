@@ -1,0 +1,68 @@
+#!lua
+-- Stores a checkpoint, its place in the thread's order and its changed values in one commit.
+--
+-- KEYS and ARGV 1 to 4: see lib/write.lua. lib/checkpoint_thread.lua has the names and rows.
+-- ARGV  5  the checkpoint's name
+--       6  its row, up to the names of its values
+--       7  the names of its values, one a line; a leading "?" means "if it is stored"
+--       8  the values to store: names and payloads on alternate lines
+--       9  what it adds to transcripts: see lib/checkpoint_transcript.lua
+-- Reply {"ok" | "repeat", cursor, server time}; {"absent", names} for values that are neither
+--       stored nor sent; {"transcript_short" | "transcript_taken", name, entry}; or a refusal
+local verdict = require("lib.verdict")
+local text = require("lib.text")
+local write = require("lib.write")
+local thread = require("lib.checkpoint_thread")
+local edit = require("lib.checkpoint_edit")
+local uses = require("lib.checkpoint_uses")
+local transcript = require("lib.checkpoint_transcript")
+
+-- Stores the values that were sent, and returns the checkpoint's row.
+local function take_values()
+  local names, optional, sent = text.split(ARGV[7], "\n"), {}, {}
+  for i, name in ipairs(names) do
+    if string.sub(name, 1, 1) == "?" then
+      names[i], optional[i] = string.sub(name, 2), true
+    end
+  end
+  local lines = text.split(ARGV[8], "\n")
+  for i = 2, #lines, 2 do
+    sent[lines[i - 1]] = lines[i]
+  end
+
+  uses.load(names)
+  local row, absent = { ARGV[6] }, {}
+  for i, name in ipairs(names) do
+    local is_stored = uses.of(name).stored
+    if sent[name] then
+      edit.set("rows", name, sent[name], not is_stored)
+    end
+    if sent[name] or is_stored then
+      uses.take(name)
+      row[#row + 1] = name
+    elseif not optional[i] then
+      absent[#absent + 1] = name
+    end
+  end
+  if #absent > 0 then
+    verdict.refuse("absent", table.concat(absent, "\n"))
+  end
+  return table.concat(row, "\t")
+end
+
+local function decide()
+  local name = ARGV[5]
+  local replaced = thread.row(name)
+  edit.set("rows", name, take_values(), not replaced)
+  transcript.write(text.split(ARGV[9], "\n"), replaced ~= nil)
+  if replaced then
+    uses.retire(name, replaced)
+  end
+  for _, member in ipairs(edit.members(name, string.match(ARGV[6], "^[^\t]*\t([^\t]*)"))) do
+    edit.index(member)
+  end
+  uses.save()
+  return edit.commit()
+end
+
+return write.run(thread.load, decide)

@@ -1,0 +1,49 @@
+-- A LangGraph thread: the hashes "rows" and "uses", and the sorted set "order".
+--
+-- A name is words joined by spaces. Users' text is escaped, and holds no space, tab or newline.
+--   name                         in            holds, joined by tabs
+--   c <ns> <id>                  rows, order   parent, run, delta channels, checkpoint, metadata,
+--                                              and then the name of each of its values
+--   a <id> c <ns> <id>           order         (every namespace's checkpoints, by id)
+--   r <run> c <ns> <id>          order         (a run's checkpoints)
+--   w <ns> <id> <task> <n>       rows, order   task path, channel, payload
+--   v <ns> <channel> <version>   rows, uses    payload
+--   t <ns> <transcript>          rows, uses    last entry, last entry shared with a parent, parent
+--   e <ns> <transcript> <n>      rows          message id, payload
+--   g t <ns> <transcript>        order         (an unused transcript that is being removed)
+local verdict = require("lib.verdict")
+local text = require("lib.text")
+local head = require("lib.head")
+local field = require("lib.field")
+
+local thread = { RUN = 2, FIRST_VALUE = 6, PAGE_BYTES = 4194304 }
+
+-- Loads the head and checks the three parts.
+function thread.load()
+  local row, first = head.load("m:rows", "m:uses", "m:order")
+  head.check_whole()
+  for i, name in ipairs({ "rows", "uses", "order" }) do
+    local mark = row[first + i - 1]
+    thread[name] = mark and field.parse(name, mark) or field.new(name, i < 3 and "table" or "index")
+    field.check_size(thread[name])
+  end
+end
+
+-- The reply of HMGET or ZMSCORE for any number of names.
+function thread.each(command, part, names)
+  local replies = {}
+  text.in_chunks(names, function(...)
+    for _, reply in ipairs(verdict.read(command, part.key, ...)) do
+      replies[#replies + 1] = reply
+    end
+  end)
+  return replies
+end
+
+-- A row's columns, or nil.
+function thread.row(name)
+  local row = verdict.read("HGET", thread.rows.key, name)
+  return row and text.split(row, "\t") or nil
+end
+
+return thread

@@ -1,0 +1,70 @@
+"""Sync calls on an `AsyncStore`, and async calls on a `Store`."""
+
+import asyncio
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from cogstate_redis import AsyncStore, InvalidInput, Store, Unavailable
+from cogstate_redis.integrations.langgraph import CogStateSaver
+from tests.integrations.test_langgraph_graphs import CONFIG, fan_out
+from tests.integrations.test_langgraph_support import Chain, thread, values_of
+
+RESULT = {"log": ["beside", 0, 1, 4, 9, "join"]}
+
+
+def test_sync_calls_work_from_other_threads_and_are_refused_on_the_loop(server, namespace):
+    async def main():
+        async with AsyncStore(server.url, namespace=namespace) as store:
+            graph = fan_out(CogStateSaver(store))
+            for _ in ("before the store's first use", "and after it"):
+                with pytest.raises(InvalidInput, match="use the async methods"):
+                    graph.invoke({"log": []}, CONFIG)
+                await graph.checkpointer.adelete_thread("t")
+                assert await asyncio.to_thread(graph.invoke, {"log": []}, CONFIG) == RESULT
+            assert (await graph.aget_state(CONFIG)).values == RESULT
+
+    asyncio.run(main())
+
+
+def test_an_async_store_serves_sync_calls_before_and_after_its_loop(url, namespace):
+    store = AsyncStore(url, namespace=namespace)
+    graph = fan_out(CogStateSaver(store))
+    assert graph.invoke({"log": []}, CONFIG) == RESULT
+    assert asyncio.run(graph.aget_state(CONFIG)).values == RESULT
+    assert graph.get_state(CONFIG).values == RESULT
+    asyncio.run(store.close())
+
+
+def test_a_loop_that_waits_for_the_calling_thread_is_no_deadlock(cogstate_url):
+    async def main():
+        async with AsyncStore(cogstate_url, deadline=0.1) as store:
+            with ThreadPoolExecutor(1) as pool, pytest.raises(Unavailable, match="is blocked"):
+                pool.submit(CogStateSaver(store).get_tuple, thread()).result()
+
+    asyncio.run(main())
+
+
+def test_a_paused_loop_is_no_deadlock(cogstate_url):
+    store = AsyncStore(cogstate_url)
+    saver = CogStateSaver(store)
+    with asyncio.Runner() as runner:
+        runner.run(saver.aget_tuple(thread()))
+        with pytest.raises(InvalidInput, match="not running"):
+            saver.get_tuple(thread())
+        runner.run(store.close())
+
+
+def test_async_calls_on_a_store_leave_the_loop_free(proxy, namespace):
+    async def main(saver):
+        held = proxy.hold_request(disconnect=False)
+        reading = asyncio.create_task(saver.aget_tuple(thread()))
+        await asyncio.to_thread(held.wait)
+        assert not reading.done()
+        await asyncio.to_thread(held.release)
+        return (await reading).checkpoint["channel_values"]
+
+    with Store(proxy.url, namespace=namespace) as store:
+        saver = CogStateSaver(store)
+        Chain(saver).put({"n": 1})
+        assert values_of(saver) == asyncio.run(main(saver)) == {"n": 1}

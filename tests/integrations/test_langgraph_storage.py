@@ -1,0 +1,351 @@
+"""What a thread costs, and how it fares under expiry, eviction, faults, pruning and backups."""
+
+import json
+import random
+import uuid
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from langgraph.checkpoint.base import TranscriptConflictError, empty_checkpoint
+from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
+from langgraph.checkpoint.serde.types import (
+    ERROR,
+    _TranscriptEntry,
+    _TranscriptRef,
+    _TranscriptWrite,
+)
+
+from cogstate_redis import Corrupted, InvalidInput, OutcomeUnknown, Store, VersionConflict
+from cogstate_redis.integrations.langgraph import CogStateSaver
+from tests.integrations.test_langgraph_support import Chain, saver_on, stored, thread, values_of
+from tests.support.waiting import wait_until
+
+TEXTS = ["a", "a b", "a!", "a!`", "a\tb\nc\r", "\0", "{x}:*?[", "}", "é漢🙂", '"\\%d', "?", "-1"]
+
+
+@pytest.fixture
+def plain(server, namespace):
+    with Store(server.url, namespace=namespace) as store:
+        yield store
+
+
+@pytest.fixture
+def saver(plain):
+    return CogStateSaver(plain)
+
+
+@pytest.fixture
+def proxied(proxy, namespace):
+    with Store(proxy.url, namespace=namespace) as store:
+        yield CogStateSaver(store)
+
+
+def keys_of(raw, namespace):
+    head = f"cogstate:{namespace}:checkpoint:{{t}}"
+    keys = [head, f"{head}:log", *(f"{head}:f:{part}" for part in ("rows", "uses", "order"))]
+    assert raw.exists(*keys) == len(keys)
+    return keys
+
+
+def appended(start, count, name="talk", **fork):
+    entries = [_TranscriptEntry(n, f"m{n}", n) for n in range(start + 1, start + count + 1)]
+    return _TranscriptWrite(name, start, start + count, entries, **fork)
+
+
+def test_any_text_is_a_name(store):
+    saver = saver_on(store)
+    for text in TEXTS:
+        config = Chain(saver, thread(text, text)).put({text: text, "": 0}, run_id=text)
+        saver.put_writes(config, [(text, text)], text, text)
+    for text in TEXTS:
+        found = saver.get_tuple(thread(text, text))
+        assert found.config == thread(text, text, checkpoint_id=found.checkpoint["id"])
+        assert found.checkpoint["channel_values"] == {text: text, "": 0}
+        assert found.pending_writes == [(text, text, text)]
+    saver.delete_for_runs(TEXTS[:3])
+    left = [each.config["configurable"]["thread_id"] for each in saver.list(None)]
+    assert left == sorted(TEXTS[3:])
+
+
+def test_random_calls_give_what_the_in_memory_saver_gives(saver):
+    chance, reference = random.Random(7), InMemorySaver()
+    versions = {ns: {} for ns in ["", *TEXTS[:3]]}
+    for step in range(300):
+        ns, own, other = chance.choice([*versions]), chance.choice(TEXTS), chance.choice(TEXTS)
+        config = thread("t", ns, checkpoint_id=other)
+        if chance.random() < 0.5:
+            new = {chance.choice(TEXTS): step}
+            versions[ns] = versions[ns] | new
+            checkpoint = {**empty_checkpoint(), "id": own, "channel_versions": versions[ns]}
+            checkpoint["channel_values"] = versions[ns]
+            method, arguments = "put", (config, checkpoint, {"odd": step % 2}, new)
+        else:
+            writes = [(chance.choice([ERROR, "x", "y"]), step) for _ in range(chance.randrange(13))]
+            method, arguments = "put_writes", (config, writes, own, chance.choice(TEXTS[:3]))
+        assert getattr(saver, method)(*arguments) == getattr(reference, method)(*arguments)
+        asked = chance.choice([config, thread("t", ns)])
+        assert saver.get_tuple(asked) == reference.get_tuple(asked)
+        options = {
+            "before": chance.choice([None, thread(checkpoint_id=own)]),
+            "filter": chance.choice([None, {"odd": 1}]),
+            "limit": chance.choice([None, 0, 2]),
+        }
+        assert list(saver.list(asked, **options)) == list(reference.list(asked, **options))
+
+
+def test_a_listing_crosses_pages_and_namespaces_newest_first(saver):
+    chains = [Chain(saver, thread(ns=ns)) for ns in ("", "inner")]
+    for step in range(300):
+        chains[step % 2].put({"n": step}, step=step, rare=step % 100 == 0)
+
+    def steps(**options):
+        found = saver.list({"configurable": {"thread_id": "t"}}, **options)
+        return [each.checkpoint["channel_values"]["n"] for each in found]
+
+    assert steps() == list(range(299, -1, -1))
+    assert steps(limit=130) == list(range(299, 169, -1))
+    assert steps(filter={"rare": True}) == [200, 100, 0]
+    assert steps(filter={"rare": True}, limit=2, before=chains[0].config) == [200, 100]
+
+
+def test_large_checkpoints_are_listed_in_several_replies(saver, proxied, proxy):
+    chain = Chain(saver)
+    for step in range(3):
+        chain.put({"blob": bytes([step]) * 2_000_000})
+    proxied.get_tuple(thread("other"))
+    proxy.reset_counters()
+    found = [each.checkpoint["channel_values"]["blob"] for each in proxied.list(thread())]
+    assert found == [bytes([step]) * 2_000_000 for step in (2, 1, 0)]
+    assert proxy.round_trips == 2
+
+
+def test_an_unchanged_channel_is_neither_sent_nor_stored_again(proxied, proxy, plain):
+    chain = Chain(proxied)
+    chain.put({"large": "x" * 100_000, "n": 0})
+    proxy.reset_counters()
+    for step in range(1, 11):
+        chain.put({"n": step})
+    assert proxy.round_trips == 10 and proxy.bytes_sent < 30_000
+    assert sum(len(row) > 100_000 for row in stored(plain).values()) == 1
+    assert values_of(proxied) == {"large": "x" * 100_000, "n": 10}
+
+
+def test_reading_the_latest_does_not_grow_with_the_thread(own_server):
+    server = own_server()
+    with Store(server.url) as store, server.client() as admin:
+        saver = CogStateSaver(store)
+        chain = Chain(saver)
+
+        def work_after(steps):
+            for _ in range(steps):
+                saver.put_writes(chain.put({"n": "same size"}), [("n", 1)], "task")
+            saver.get_tuple(thread())
+            admin.config_resetstat()
+            saver.get_tuple(thread())
+            sent = admin.info("stats")["total_net_output_bytes"]
+            return sent, {name: stat["calls"] for name, stat in admin.info("commandstats").items()}
+
+        (short_bytes, short_calls), (long_bytes, long_calls) = work_after(2), work_after(300)
+    assert long_calls == short_calls and long_calls["cmdstat_evalsha"] == 1
+    assert long_bytes < short_bytes + 50
+
+
+def test_each_write_applies_once_when_replies_are_lost(proxied, proxy, plain):
+    proxy.drop_replies(every=2)
+    chain = Chain(proxied)
+    for step in range(5):
+        config = chain.put({"n": step, "talk": appended(step, 1)})
+        proxied.put_writes(config, [("n", step), (ERROR, "failed")], "task")
+    assert len(list(proxied.list(thread()))) == 5
+    proxied.prune(["t"])
+    proxied.copy_thread("t", "copy")
+    assert proxy.dropped_replies >= 10
+    assert [(each.id, each.version) for each in plain.list()] == [("copy", 1), ("t", 11)]
+    assert values_of(proxied, thread("copy")) == {"n": 4, "talk": _TranscriptRef("talk", 5)}
+
+
+def test_a_write_with_no_verdict_says_so_and_can_be_repeated(proxy, namespace, saver):
+    config = Chain(saver).put({"n": 0})
+    arguments = (config, [("[", 1)], "task", "{")
+    with Store(proxy.url, namespace=namespace, deadline=1) as store:
+        proxy.drop_replies()
+        with pytest.raises(OutcomeUnknown, match="safe to repeat"):
+            CogStateSaver(store).put_writes(*arguments)
+    saver.put_writes(*arguments)
+    assert saver.get_tuple(config).pending_writes == [("task", "[", 1)]
+
+
+def test_the_whole_thread_expires_at_one_instant(real_store, raw, namespace):
+    saver = saver_on(real_store, ttl=100)
+    config = Chain(saver).put({"n": 1})
+    keys = keys_of(raw, namespace)
+    (first,) = {raw.pexpiretime(key) for key in keys}
+    saver_on(real_store, ttl=200).put_writes(config, [("n", 2)], "task")
+    (renewed,) = {raw.pexpiretime(key) for key in keys}
+    assert 0 < first <= renewed - 100_000
+    saver.copy_thread("t", "copy")
+    assert [each.ttl for each in real_store.list()] == [100, 200]
+
+
+def test_a_run_outlives_the_expiry_of_its_thread(plain, saver, raw, namespace):
+    chain = Chain(saver)
+    config = chain.put({"kept": "from the start", "n": 0})
+    keys = keys_of(raw, namespace)
+    CogStateSaver(plain, ttl=0.01).put_writes(config, [("n", 1)], "task")
+    wait_until(lambda: not raw.exists(*keys))
+    assert saver.get_tuple(thread()) is None
+    chain.put({"n": 1})
+    assert values_of(saver) == {"kept": "from the start", "n": 1}
+
+
+@pytest.mark.parametrize("lost", range(5))
+def test_an_evicted_key_gives_corrupted_and_the_thread_can_be_deleted(saver, raw, namespace, lost):
+    chain = Chain(saver)
+    config = chain.put({"n": 0})
+    keys = keys_of(raw, namespace)
+    raw.delete(keys[lost])
+    for call in (
+        lambda: saver.get_tuple(thread()),
+        lambda: list(saver.list(None)),
+        lambda: chain.put({"n": 1}),
+        lambda: saver.put_writes(config, [("n", 1)], "task"),
+        lambda: saver.prune(["t"]),
+        lambda: saver.copy_thread("t", "copy"),
+    ):
+        with pytest.raises(Corrupted, match="checkpoint 't'"):
+            call()
+    saver.delete_thread("t")
+    assert raw.exists(*keys) == 0 and saver.get_tuple(thread()) is None
+
+
+def test_a_backup_restores_a_thread(open_store, namespace):
+    source, target = open_store(), open_store(namespace=f"{namespace}-restored")
+    chain = Chain(saver_on(source))
+    for step in range(3):
+        config = chain.put({"n": step, "é\n": b"\xff\n", "talk": appended(step, 1)}, run_id="r")
+        chain.saver.put_writes(config, [("n", step)], "task")
+    target.restore(json.loads(json.dumps(list(source.dump()))))
+    before, chain.saver = list(chain.saver.list(None)), saver_on(target)
+    assert list(chain.saver.list(None)) == before and len(before) == 3
+
+    chain.put({"talk": appended(3, 1)}, run_id="r")
+    talk = chain.saver.get_transcript(config=thread(), ref=_TranscriptRef("talk", 4))
+    assert [entry.value for entry in talk.entries] == [1, 2, 3, 4]
+    chain.saver.delete_for_runs(["r"])
+    assert [len(stored(target, part)) for part in ("rows", "uses", "order")] == [0, 0, 0]
+
+
+def test_a_copy_is_independent_and_no_change_log_holds_payloads(saver, raw, namespace):
+    chain = Chain(saver)
+    for step in range(40):
+        chain.put({"text": str(step) * 2000})
+    saver.copy_thread("t", "copy")
+    for name in ("t", "copy"):
+        log = raw.xrange(f"cogstate:{namespace}:checkpoint:{{{name}}}:log")
+        assert 0 < len(repr(log)) < 4000
+    with pytest.raises(VersionConflict, match="in use"):
+        saver.copy_thread("t", "copy")
+    saver.delete_thread("t")
+    assert values_of(saver, thread("copy")) == chain.values
+
+
+def test_pruning_frees_all_but_the_latest_in_bounded_steps(saver, plain):
+    chain = Chain(saver)
+    first = chain.put({"kept": 0, "talk": appended(0, 4500)})
+    saver.put_writes(first, [("n", n) for n in range(4500)], "task")
+    saver.put_writes(thread(checkpoint_id="0-never-stored"), [("n", 1)], "task")
+    saver.put_writes(thread(checkpoint_id="z-on-its-way"), [("n", 1)], "task")
+    assert len(saver.get_transcript(config=first, ref=_TranscriptRef("talk", 4500)).entries) == 4500
+    chain.put({"talk": appended(0, 1, "new")})
+    (before,) = plain.list()
+    saver.prune(["t"])
+    assert sorted(name[0] for name in stored(plain)) == ["c", "e", "t", "v", "v", "w"]
+    assert values_of(saver) == {"kept": 0, "talk": _TranscriptRef("new", 1)}
+    assert plain.list()[0].version - before.version >= 6
+
+
+def test_pruning_beside_two_runs_never_spoils_a_checkpoint(saver):
+    def run(name):
+        chain = Chain(saver)
+        chain.put({"owner": name, "n": 0})
+        for step in range(1, 60):
+            chain.put({"n": step})
+            assert values_of(saver).keys() == {"owner", "n"}
+
+    with ThreadPoolExecutor(2) as pool:
+        runs = [pool.submit(run, name) for name in "ab"]
+        while not all(each.done() for each in runs):
+            saver.prune(["t"])
+    assert [each.exception() for each in runs] == [None, None]
+    saver.prune(["t"])
+    assert [each.checkpoint["channel_values"]["n"] for each in saver.list(None)] == [59]
+
+
+def test_a_transcript_refuses_a_second_append_but_not_a_replay(saver, plain):
+    parent = Chain(saver).put({"talk": appended(0, 2)})
+    checkpoint = {**empty_checkpoint(), "channel_versions": {"talk": 2}}
+    checkpoint["channel_values"] = {"talk": appended(2, 2)}
+    saver.put(parent, checkpoint, {}, {"talk": 2})
+    before = stored(plain), stored(plain, "uses")
+    saver.put(parent, checkpoint, {}, {"talk": 2})
+    with pytest.raises(TranscriptConflictError, match="already has an entry 3"):
+        Chain(saver, parent).put({"talk": appended(2, 1)})
+    for flawed, cause in [
+        (appended(9, 1), "does not reach entry 9"),
+        (appended(9, 1, "fork", parent_transcript_id="talk", fork_seq=9), "does not reach"),
+        (appended(4, 2)._replace(head=5), "needs entries 5 to 5"),
+        (_TranscriptRef("unknown", 1), "does not reach"),
+    ]:
+        with pytest.raises(InvalidInput, match=cause):
+            Chain(saver, parent).put({"talk": flawed})
+    assert (stored(plain), stored(plain, "uses")) == before
+    assert saver.get_transcript(config=parent, ref=_TranscriptRef("talk", 2)).has_later_entries
+    with pytest.raises(InvalidInput, match="does not reach entry 5"):
+        saver.get_transcript(config=parent, ref=_TranscriptRef("talk", 5))
+
+
+class Opaque:
+    pass
+
+
+def test_nothing_is_pickled_or_unpickled_by_default(saver, plain):
+    with pytest.raises(TypeError, match="Opaque"):
+        Chain(saver).put({"fine": 1, "x": Opaque()})
+    assert plain.list() == []
+    pickling = CogStateSaver(plain, serde=JsonPlusSerializer(pickle_fallback=True))
+    Chain(pickling).put({"x": Opaque()})
+    assert isinstance(values_of(pickling)["x"], Opaque)
+    with pytest.raises(NotImplementedError, match="pickle"):
+        saver.get_tuple(thread())
+
+
+def test_a_uuid_names_the_same_thread_as_its_text(saver):
+    thread_id = uuid.uuid4()
+    Chain(saver, thread(thread_id)).put({"n": 1})
+    assert values_of(saver, thread(str(thread_id))) == {"n": 1}
+
+
+@pytest.mark.parametrize(
+    ("call", "cause"),
+    [
+        (lambda saver: saver.get_tuple({}), "thread_id is needed"),
+        (lambda saver: saver.get_tuple(thread("")), "thread_id must be"),
+        (lambda saver: saver.get_tuple(thread("x" * 513)), "limit is 512"),
+        (lambda saver: saver.get_tuple(thread(ns="\ud800")), "not valid Unicode"),
+        (lambda saver: saver.put_writes(thread(), [("n", 1)], "task"), "need a checkpoint_id"),
+        (lambda saver: Chain(saver).put({"blob": bytes(25 * 2**20)}), "32 MiB"),
+        (lambda saver: list(saver.list(None, limit=-1)), "limit"),
+        (lambda saver: saver.prune("t", strategy="delete"), "list of ids"),
+        (lambda saver: saver.prune(["t"], strategy="all"), "keep_latest"),
+        (lambda saver: saver.delete_for_runs("run"), "list of ids"),
+        (lambda saver: saver.copy_thread("absent", "copy"), "nothing to copy"),
+        (lambda saver: CogStateSaver("memory://"), "Store or an AsyncStore"),
+    ],
+)
+def test_bad_input_is_named_and_changes_nothing(saver, plain, call, cause):
+    Chain(saver).put({"n": 1})
+    before = list(plain.dump())
+    with pytest.raises(InvalidInput, match=cause):
+        call(saver)
+    assert list(plain.dump()) == before

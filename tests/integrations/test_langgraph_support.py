@@ -1,0 +1,60 @@
+"""Helpers for the checkpointer's tests, and the tests of what it exports."""
+
+import subprocess
+import sys
+
+from langgraph.checkpoint.base import empty_checkpoint
+
+from cogstate_redis.integrations import langgraph
+from cogstate_redis.integrations.langgraph import CogStateSaver
+from tests.support.blocking import Blocking, run_on_loop
+
+
+def saver_on(store, **options):
+    """With an `AsyncStore`, the test's sync calls reach its loop from another thread."""
+    if isinstance(store, Blocking):
+        return run_on_loop(CogStateSaver, store.wrapped, **options)
+    return CogStateSaver(store, **options)
+
+
+def thread(thread_id="t", ns="", **more):
+    return {"configurable": {"thread_id": thread_id, "checkpoint_ns": ns, **more}}
+
+
+class Chain:
+    """Puts one checkpoint after another, as a run does."""
+
+    def __init__(self, saver, config=None):
+        self.saver, self.config = saver, config or thread()
+        self.values, self.versions = {}, {}
+
+    def put(self, changed, **metadata):
+        new = {name: self.saver.get_next_version(self.versions.get(name), None) for name in changed}
+        self.values, self.versions = self.values | changed, self.versions | new
+        checkpoint = empty_checkpoint()
+        checkpoint.update(channel_values=self.values, channel_versions=self.versions)
+        self.config = self.saver.put(self.config, checkpoint, metadata, new)
+        return self.config
+
+
+def values_of(saver, config=None):
+    return saver.get_tuple(config or thread()).checkpoint["channel_values"]
+
+
+def stored(store, part="rows"):
+    """One part of the store's only thread."""
+    (record,) = store.dump()
+    return record["fields"][part]["value"]
+
+
+def test_only_the_saver_is_exported():
+    assert langgraph.__all__ == ["CogStateSaver"]
+
+
+def test_a_missing_extra_gives_the_install_command():
+    program = (
+        "import sys; sys.modules['langgraph'] = None; import cogstate_redis.integrations.langgraph"
+    )
+    ran = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    last_line = ran.stderr.splitlines()[-1]
+    assert last_line.startswith("ImportError") and 'pip install ".[langgraph]"' in last_line
