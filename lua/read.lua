@@ -9,7 +9,7 @@
 --         after   a version: add the changes after it
 --         keys    true: add the callers' idempotency keys
 -- Reply {"ok" | "changes", cursor, {ttl, history, history_bytes},
---        {{name, mark, lines of JSON, a pinned summary that the tail left out}}, {changes}, {keys}}
+--        {{name, mark, {lines}, a pinned summary that the tail left out}}, {changes}, {keys}}
 local verdict = require("lib.verdict")
 local head = require("lib.head")
 local field = require("lib.field")
@@ -34,15 +34,15 @@ end
 
 local function content(f)
   if not f.key then
-    return f.value
+    return { f.value }
   elseif f.kind == "merge" or f.kind == "table" then
-    return table.concat(verdict.read("HGETALL", f.key), "\n")
+    return verdict.read("HGETALL", f.key)
   elseif f.kind == "index" then
-    return table.concat(verdict.read("ZRANGE", f.key, 0, -1), "\n")
+    return verdict.read("ZRANGE", f.key, 0, -1)
   elseif request.tail and request.tail < f.length then
-    return table.concat(field.last(f, request.tail), "\n"), f.pinned == "1" and field.first(f, 1)[1]
+    return field.last(f, request.tail), f.pinned == "1" and field.first(f, 1)[1]
   end
-  return table.concat(field.first(f, f.length), "\n")
+  return field.first(f, f.length)
 end
 
 return verdict.check(function()
@@ -73,7 +73,7 @@ return verdict.check(function()
           lines, summary = content(f)
         end
         f.value = nil
-        fields[#fields + 1] = { name, field.mark(f), lines or "", summary or "" }
+        fields[#fields + 1] = { name, field.mark(f), lines or {}, summary or "" }
       end
     end
   end

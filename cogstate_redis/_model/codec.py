@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 import orjson
 from pydantic.fields import FieldInfo
 
+from cogstate_redis._model.bulk import in_bulk
 from cogstate_redis._model.core_types import CoreTypes, Node
 from cogstate_redis._model.exact import describe, refuse_clear
 from cogstate_redis._model.messages import decode_messages, encode_messages
@@ -63,7 +64,10 @@ class FieldCodec:
     def decode(self, raw: list[bytes]) -> list[Any]:
         """The typed value of each line: scalars, list items or map values."""
         try:
-            values: list[Any] = self._parse(b"[%b]" % b",".join(raw), by_alias=False, by_name=True)
+            text = b"[%b]" % b",".join(raw)
+            values: list[Any] = in_bulk(
+                len(raw), lambda: self._parse(text, by_alias=False, by_name=True)
+            )
         except Exception as error:  # A user's validator may raise anything.
             raise self._mismatch(describe(self.name, error)) from error
         if len(values) != len(raw):

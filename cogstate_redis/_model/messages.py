@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, Self
 import orjson
 from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
 
+from cogstate_redis._model.bulk import in_bulk
 from cogstate_redis._model.dialects import dialect_of
 from cogstate_redis._model.dialects.base import ToolCall
 from cogstate_redis._model.frozen import Frozen, FrozenDict, freeze, thaw
@@ -177,7 +178,7 @@ def encode_messages(messages: Iterable[object], where: str) -> list[bytes]:
 def decode_messages(raw: list[bytes]) -> list[Message]:
     """Stored messages, unchecked. `ValueError` for an entry that is not a JSON object."""
     try:
-        return [_trusted(orjson.loads(item)) for item in raw]
+        return in_bulk(len(raw), lambda: [_trusted(orjson.loads(item)) for item in raw])
     except AttributeError as error:
         raise ValueError("a stored message is not a JSON object") from error
 

@@ -59,11 +59,11 @@ class Image:
 def image_of(reply: list[Any]) -> Image:
     verdict, cursor, settings, rows, entries, caller_keys = reply
     fields = {}
-    for name, mark, joined, summary in rows:
+    for name, mark, lines, summary in rows:
         rule, length, changed, _, trimmed, pinned = mark.split(b" ")
         fields[name.decode()] = StoredField(
             rule.decode(),
-            joined.split(b"\n") if joined else [],
+            lines,
             int(length),
             int(changed),
             int(trimmed),
