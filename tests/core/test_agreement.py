@@ -56,20 +56,25 @@ FIELDS = {
     **REPLACEABLE,
     **{f"replace_{name}": items for name, items in REPLACEABLE.items()},
 }
-updates = st.fixed_dictionaries({}, optional={n: s | st.none() for n, s in FIELDS.items()})
+# Small updates with no guard take a shortcut through the script, so they are drawn on purpose.
+small = st.lists(st.sampled_from(list(FIELDS)), min_size=1, max_size=3).flatmap(
+    lambda names: record(**{name: FIELDS[name] for name in names})
+)
+updates = small | st.fixed_dictionaries({}, optional={n: s | st.none() for n, s in FIELDS.items()})
 # Few examples a back end, since there are five of them; the thorough profile raises this.
 EXAMPLES = settings(max_examples=settings.default.max_examples // 2)
 
 
 @EXAMPLES
-@given(steps=st.lists(st.tuples(updates, st.booleans()), min_size=3, max_size=6))
+@given(steps=st.lists(st.tuples(updates, st.booleans(), st.booleans()), min_size=4, max_size=7))
 def test_the_commit_script_agrees_with_the_pure_merge(store, steps):
     assert FIELDS.keys() == CognitiveStateUpdate.model_fields.keys()
     state, expected = store.state(uuid.uuid4().hex), CognitiveState()
     by_version = {}
-    for fields, as_model in steps:
+    for fields, as_model, guarded in steps:
         update = CognitiveStateUpdate(**fields) if as_model else fields
-        commit, expected = state.apply(update), expected.apply(update)
+        guard = max(by_version, default=0) if guarded else None
+        commit, expected = state.apply(update, expected_version=guard), expected.apply(update)
         snapshot = state.get()
         assert (snapshot.version, snapshot.cursor) == (commit.version, commit.cursor)
         assert snapshot.value == expected

@@ -167,6 +167,8 @@ def test_a_damaged_key_is_named_and_nothing_is_written(real_store, raw, namespac
             with unchanged(raw, namespace), pytest.raises(Corrupted, match=r"the key cogstate:"):
                 kind.write(handle, "b", key="second")
             if not key.endswith(b":keys"):
+                with unchanged(raw, namespace), pytest.raises(Corrupted):
+                    kind.write(handle, "b")
                 with pytest.raises(Corrupted):
                     kind.texts(handle)
         raw.restore(key, 0, original)

@@ -5,7 +5,15 @@ import time
 
 import pytest
 
-from cogstate_redis import InvalidInput, OutcomeUnknown, Store, Unavailable, VersionConflict
+from cogstate_redis import (
+    CogStateError,
+    InvalidInput,
+    OpenQuestion,
+    OutcomeUnknown,
+    Store,
+    Unavailable,
+    VersionConflict,
+)
 from tests.core.helpers import dicts, keys_of, note, notes, user
 from tests.support.waiting import wait_until
 
@@ -47,9 +55,9 @@ def wait_out_receipts(raw, namespace, id="it"):
 @pytest.mark.parametrize("fault", FAULTS)
 def test_a_faulted_write_is_resent_and_applies_once(open_at, proxy, kind, fault):
     handle = kind.open(open_at(proxy.url))
-    for number in range(3):
+    for number, guard in enumerate([None, None, 2]):
         getattr(proxy, fault)(times=2)
-        assert kind.write(handle, number, expected_version=number).version == number + 1
+        assert kind.write(handle, number, expected_version=guard).version == number + 1
     assert kind.texts(handle) == ["0", "1", "2"]
     getattr(proxy, fault)(times=2)
     assert handle.delete(expected_version=3).version == 4
@@ -127,6 +135,28 @@ def test_a_late_delete_spares_the_next_object(open_at, proxy, direct):
     assert notes(state) == ["new"]
 
 
+def test_a_late_forget_that_found_nothing_spares_a_later_entry(open_at, proxy):
+    thinking, entry = open_at(proxy.url).thinking("it"), OpenQuestion(qname="q", question="why?")
+    assert thinking.forget(entry.id).version == 0
+    held = proxy.hold_request()
+    thinking.forget(entry.id)
+    thinking.record(entry)
+    held.release()
+    assert thinking.gather(["q"]).entries.open_questions == [entry]
+
+
+def test_a_refused_write_stays_refused_when_its_request_arrives_late(open_at, proxy, server):
+    # Like another process, a store with its own receipt_ttl shares no receipts with the others.
+    owner = open_at(server.url, receipt_ttl=77).state("it")
+    owner.apply(note("claimed"))
+    held = proxy.hold_request()
+    with pytest.raises(VersionConflict):
+        open_at(proxy.url).state("it").apply(note("refused"), expected_version=0)
+    owner.delete()
+    held.release()
+    assert notes(owner) == []
+
+
 def test_a_request_later_than_its_receipt_changes_nothing(open_at, proxy, direct, raw, namespace):
     state = hasty(open_at, proxy, receipt_ttl=0.5).state("it")
     held = proxy.hold_request()
@@ -144,7 +174,7 @@ def test_a_store_with_brief_receipts_does_not_shorten_anothers(open_at, proxy, d
     state.apply(note("first"))
     held = proxy.hold_request()
     state.apply(note("once"))
-    wait_until(lambda: brief.state("it").apply({"input": "x"}), ignoring=OutcomeUnknown)
+    wait_until(lambda: brief.state("it").apply({"input": "x"}), ignoring=CogStateError)
     timer = direct.state("timer", ttl=0.45)
     timer.apply(note("as long as the brief receipt"))
     wait_until(lambda: timer.get().version == 0)
@@ -190,6 +220,7 @@ def test_each_pop_removes_one_message_although_replies_are_lost(open_at, proxy, 
 def test_a_late_pop_takes_no_second_message(open_at, proxy):
     chat = open_at(proxy.url).conversation("it")
     chat.append(user("a"), user("b"))
+    # The first request reads the last message, and the second removes it.
     chat.get()
     held = proxy.hold_request(2)
     assert chat.pop().content == "b"

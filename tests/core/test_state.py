@@ -9,6 +9,7 @@ from cogstate_redis import (
     CognitiveState,
     CognitiveStateUpdate,
     InvalidInput,
+    Store,
     WorkingNote,
 )
 from tests.core.helpers import note, notes, unchanged
@@ -128,8 +129,8 @@ def test_an_invalid_update_changes_nothing_and_names_its_field(real_store, raw, 
             state.read("input", last=1)
 
 
-def test_oversized_commits_are_refused_before_anything_is_sent(open_at, proxy):
-    store = open_at(proxy.url)
+def test_oversized_commits_are_refused_before_anything_is_sent(proxy):
+    store = Store(proxy.url)
     huge = "x" * (32 * 2**20 + 1)
     with pytest.raises(InvalidInput, match="100,000"):
         store.state("it").apply({"error_history": [""] * 50_000, "loaded_memories": [""] * 50_001})
@@ -142,11 +143,12 @@ def test_oversized_commits_are_refused_before_anything_is_sent(open_at, proxy):
     assert proxy.connections == 0
 
 
-def test_a_commit_at_the_item_limit_applies(open_at, server):
-    state = open_at(server.url).state("it")
-    state.apply({"error_history": ["e"] * 100_000})
-    assert state.read("error_history") == ["e"] * 100_000
-    state.delete()
+def test_a_commit_at_the_item_limit_applies(server, namespace):
+    with Store(server.url, namespace=namespace) as store:
+        state = store.state("it")
+        state.apply({"error_history": ["e"] * 100_000})
+        assert state.read("error_history") == ["e"] * 100_000
+        state.delete()
 
 
 def test_a_write_is_one_round_trip_whose_size_ignores_the_state(open_at, proxy):

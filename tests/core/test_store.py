@@ -1,5 +1,6 @@
 """Opening a store, sharing it, and the errors that it raises."""
 
+import asyncio
 import os
 import pickle
 import traceback
@@ -7,9 +8,11 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import redis
+import redis.asyncio
 
 import cogstate_redis
 from cogstate_redis import (
+    AsyncStore,
     CogStateError,
     Commit,
     InvalidInput,
@@ -89,6 +92,25 @@ def test_a_callers_client_works_and_stays_open(server, namespace, options):
             assert notes(state) == ["😀"]
             assert [change.cursor for change in state.watch(0, 0)] == [commit.cursor]
         assert client.client_id() == connection
+
+
+def test_asyncio_tasks_share_a_callers_client_that_resends(proxy, namespace):
+    async def one_token(_):
+        return await asyncio.sleep(0, 1)
+
+    async def main():
+        async with redis.asyncio.Redis(host="127.0.0.1", port=proxy.port) as client:
+            async with AsyncStore(client, namespace=namespace) as store:
+                chat = store.conversation("it")
+                proxy.drop_replies(every=25, times=8)
+                commits = await asyncio.gather(*(chat.add_user_message(str(n)) for n in range(200)))
+                texts = [message.content for message in await chat.messages()]
+                assert [texts[commit.version - 1] for commit in commits] == [*map(str, range(200))]
+                assert (len(texts), proxy.dropped_replies > 0) == (200, True)
+                assert len(await chat.window(max_tokens=7, count_tokens=one_token)) == 7
+            assert await client.ping()
+
+    asyncio.run(main())
 
 
 def test_script_flush_goes_unnoticed(open_at, own_server, server_binary):

@@ -185,13 +185,14 @@ def test_changes_that_went_with_a_deletion_are_not_passed_over(store):
         replay(state, cursor)
 
 
-def test_changes_that_went_with_an_expiry_are_not_passed_over(store):
+def test_a_watcher_that_returns_after_an_expiry_is_told_that_the_object_is_gone(store):
     state = store.state("it")
     cursor = state.apply(note("seen")).cursor
     store.state("it", ttl=0.01).apply(note("missed"))
     wait_until(lambda: state.get().version == 0)
-    with pytest.raises((HistoryTrimmed, HistoryDiverged)):
-        replay(state, cursor)
+    # Nothing outlives an expiry, so this one change also stands for the commit that was missed.
+    (last,) = state.watch(cursor)
+    assert (last.deleted, last.author, last.version) == (True, None, 2)
 
 
 def test_an_object_that_came_and_went_during_an_outage_is_not_passed_over(
@@ -199,7 +200,7 @@ def test_an_object_that_came_and_went_during_an_outage_is_not_passed_over(
 ):
     proxy.targets = {"XREAD"}
     held = proxy.hold_request(disconnect=False)
-    outcome = in_background(list, open_at(proxy.url).state("it").watch(0, idle_timeout=3))
+    outcome = in_background(list, open_at(proxy.url).state("it").watch(0))
     held.wait()
     with Store(server.url, namespace=namespace) as direct:
         direct.state("it").apply(note("missed"))
