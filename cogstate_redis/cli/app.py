@@ -12,6 +12,7 @@ from collections.abc import Sequence
 import typer
 
 from cogstate_redis import CogStateError
+from cogstate_redis.cli.apply_command import apply
 from cogstate_redis.cli.common import (
     DEFAULT_NAMESPACE,
     DEFAULT_URL,
@@ -20,6 +21,16 @@ from cogstate_redis.cli.common import (
     Url,
     print_error,
 )
+from cogstate_redis.cli.diff_command import diff
+from cogstate_redis.cli.doctor_command import doctor
+from cogstate_redis.cli.fork_command import fork
+from cogstate_redis.cli.log_command import log
+from cogstate_redis.cli.ls_command import ls
+from cogstate_redis.cli.rm_command import rm
+from cogstate_redis.cli.show_command import show
+from cogstate_redis.cli.thinking_command import thinking
+from cogstate_redis.cli.transfer.export_command import export
+from cogstate_redis.cli.transfer.import_command import import_
 
 _INTERRUPTED = 130
 
@@ -42,6 +53,9 @@ def root(
     if context.invoked_subcommand is None:
         print(context.get_help())
 
+
+for _command in (ls, show, log, diff, thinking, apply, fork, rm, import_, export, doctor):
+    app.command(_command.__name__.rstrip("_"))(_command)
 
 for _name in ("watch", "demo", "mcp"):
     if importlib.util.find_spec(_module := f"cogstate_redis.cli.{_name}_command"):

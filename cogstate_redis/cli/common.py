@@ -16,8 +16,6 @@ import typer
 
 from cogstate_redis import (
     ConversationHandle,
-    Corrupted,
-    SchemaMismatch,
     StateHandle,
     Store,
     ThinkingHandle,
@@ -31,7 +29,7 @@ DEFAULT_URL = "redis://localhost:6379"
 DEFAULT_NAMESPACE = "default"
 DEFAULT_AUTHOR = "cli"
 # A person is waiting, so a server that is down is reported sooner than a worker would.
-_DEADLINE = 5.0
+_DEADLINE = 10.0
 
 
 class CommandError(Exception):
@@ -109,16 +107,12 @@ def handle_of(store: Store, kind: Kind, id: str) -> AnyHandle:
 
 def version_of(handle: AnyHandle) -> int:
     """The object's current version: 0 if there is no such object."""
-    if isinstance(handle, ThinkingHandle):
-        return int(handle.gather([]).cursor.split("-")[1])
-    return handle.get().version
+    return handle.info().version
 
 
 def _exists(handle: AnyHandle) -> bool:
-    try:
-        return version_of(handle) > 0
-    except (Corrupted, SchemaMismatch):
-        return True
+    info = handle.info()
+    return info.version > 0 or info.problem is not None
 
 
 def resolve(store: Store, id: str, kind: Kind | None = None) -> tuple[Kind, AnyHandle]:
@@ -132,6 +126,16 @@ def resolve(store: Store, id: str, kind: Kind | None = None) -> tuple[Kind, AnyH
         choices = " or ".join(f"--kind {each}" for each in found)
         raise CommandError(f"several objects have the id {id!r}: add {choices}")
     return found[0], handle_of(store, found[0], id)
+
+
+def with_versions(handle: AnyHandle, feature: str) -> ValueHandle:
+    """The handle, unless it is of a kind that has no past values to read or copy."""
+    if isinstance(handle, ThinkingHandle):
+        raise CommandError(
+            f"{feature} works on states and conversations, and {handle.id!r} is a thinking "
+            "workspace: see cogstate log and cogstate thinking"
+        )
+    return handle
 
 
 # C0 and C1 controls, the marks that reorder text, line separators, invisible tags, and the lone
@@ -186,6 +190,11 @@ def without_passwords(text: str) -> str:
     for pattern in _PASSWORDS:
         text = pattern.sub(r"\1***", text)
     return text
+
+
+def without_label(error: Exception) -> str:
+    """One of the library's messages, without the kind and id that it starts with."""
+    return re.sub(r"""^[a-z]+ (['"])(?:\\.|(?!\1).)*\1: """, "", str(error), count=1)
 
 
 def print_error(message: object) -> None:

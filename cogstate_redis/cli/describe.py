@@ -1,0 +1,94 @@
+"""Stored values in words. They may be of any schema, so nothing here trusts a shape."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import orjson
+
+from cogstate_redis import ConversationState, Message, Operation, Snapshot
+from cogstate_redis.cli.output import counted
+
+_BRIEF = 120
+
+
+def plain(snapshot: Snapshot[Any]) -> dict[str, Any]:
+    """A state's or a conversation's value as plain JSON."""
+    value = snapshot.value
+    return value.model_dump(mode="json") if isinstance(value, ConversationState) else dict(value)
+
+
+def as_json(value: Any) -> str:
+    """A value as compact JSON."""
+    return orjson.dumps(value).decode()
+
+
+def in_words(value: Any) -> str:
+    """Text as it is, an object as its members that are not blank, and the rest as JSON."""
+    if isinstance(value, str) and value:
+        return value
+    if isinstance(value, dict):
+        members = {key: item for key, item in value.items() if item not in (None, "", [], {})}
+        if members:
+            return "  ".join(f"{key}={as_json(item)}" for key, item in members.items())
+    return as_json(value)
+
+
+def speaker(message: Message) -> str:
+    """A message's role, or the type of a Responses item that has none."""
+    return str(message.role or message.get("type") or "?")
+
+
+def _part_in_words(part: Any) -> str:
+    """A call, a result or another block, in any provider's dialect."""
+    if not isinstance(part, dict):
+        return in_words(part)
+    call = part["function"] if isinstance(part.get("function"), dict) else part
+    arguments = call.get("arguments", call.get("input"))
+    if "name" in call and arguments is not None:
+        given = arguments if isinstance(arguments, str) else as_json(arguments)
+        return f"calls {call['name']}({given})"
+    for key in ("text", "output", "content", "thinking"):
+        if isinstance(part.get(key), str):
+            return str(part[key]) if key == "text" else f"({part.get('type', key)}) {part[key]}"
+    return f"({_brief(in_words(part))})"
+
+
+def message_in_words(message: Message) -> str:
+    """What a message says, and the tools that it calls."""
+    data = message.to_dict()
+    content, calls = data.get("content"), data.get("tool_calls")
+    parts = content if isinstance(content, list) else [content] if content else []
+    parts = [*parts, *(calls if isinstance(calls, list) else [])]
+    rest = {key: item for key, item in data.items() if key != "role" and item}
+    return "\n".join(map(_part_in_words, parts or ([rest] if rest else [])))
+
+
+def _brief(text: str) -> str:
+    line = " ".join(text[: 4 * _BRIEF].split())
+    return line if len(line) <= _BRIEF else f"{line[: _BRIEF - 3]}..."
+
+
+def operation_in_words(step: Operation, *, of_messages: bool) -> str:
+    """One step of a change, on one short line."""
+    if step.action == "set":
+        return _brief(f"{step.field} = {as_json(step.value)}")
+    if step.action == "pop":
+        return f"{step.field} lost its last {counted(step.drop, 'item')}"
+    if step.action == "remove":
+        return _brief(f"{step.field} -= {', '.join(step.value)}")
+    if step.action in ("merge", "replace"):
+        sign = "+=" if step.action == "merge" else "="
+        entries = "; ".join(f"{key}: {in_words(item)}" for key, item in step.value.items())
+        return _brief(f"{step.field} {sign} {entries or '{}'}")
+    first = step.value[:_BRIEF]
+    if of_messages:
+        messages = map(Message.model_validate, first)
+        items = [f"{speaker(message)}: {message_in_words(message)}" for message in messages]
+    else:
+        items = [in_words(item) for item in first]
+    count = f"({len(step.value):,}) " if len(step.value) > 1 else ""
+    if step.action == "append":
+        return _brief(f"{step.field} += {count}{'; '.join(items)}")
+    replaced = counted(step.drop, "item")
+    return _brief(f"{step.field}: {replaced} replaced by {count}{'; '.join(items) or 'nothing'}")

@@ -1,0 +1,92 @@
+"""`cogstate log`."""
+
+from __future__ import annotations
+
+import sys
+from collections import deque
+from collections.abc import Iterable, Iterator
+from typing import Annotated
+
+import typer
+
+from cogstate_redis import Change
+from cogstate_redis.cli.common import (
+    DEFAULT_NAMESPACE,
+    DEFAULT_URL,
+    AnyHandle,
+    AsJson,
+    CommandError,
+    Id,
+    Kind,
+    KindOption,
+    Namespace,
+    Url,
+    open_store,
+    resolve,
+)
+from cogstate_redis.cli.describe import operation_in_words
+from cogstate_redis.cli.output import Printer, local_time, note, print_json
+
+# A follower rides through a restart or a failover of this many seconds.
+_PATIENCE = 120.0
+_JSON_FIELDS = ("version", "cursor", "author", "at", "fields", "update", "deleted")
+
+
+def _changes(
+    handle: AnyHandle, after: int | None, last: int | None, follow: bool
+) -> Iterator[Change]:
+    start: int | str = "oldest" if after is None else after
+    if last is not None:
+        kept = deque(handle.watch(start, idle_timeout=0), maxlen=last)
+        yield from kept
+        if not follow or (kept and kept[-1].deleted):
+            return
+        start = kept[-1].cursor if kept else start
+    yield from handle.watch(start, idle_timeout=None if follow else 0)
+
+
+def _lines(change: Change, kind: Kind) -> Iterable[str]:
+    if change.deleted:
+        return ["deleted"]
+    if not change.update:
+        return ["created" if change.version == 1 else "no value changed"]
+    is_chat = kind is Kind.CONVERSATION
+    return (operation_in_words(step, of_messages=is_chat) for step in change.update)
+
+
+def log(
+    id: Id,
+    follow: Annotated[
+        bool, typer.Option("--follow", "-f", help="Keep printing changes as they come.")
+    ] = False,
+    after: Annotated[
+        int | None,
+        typer.Option("--after", metavar="VERSION", min=0, help="Only the changes after this one."),
+    ] = None,
+    last: Annotated[
+        int | None, typer.Option("--last", metavar="N", min=1, help="Start with the last N.")
+    ] = None,
+    kind: KindOption = None,
+    as_json: AsJson = False,
+    url: Url = DEFAULT_URL,
+    namespace: Namespace = DEFAULT_NAMESPACE,
+) -> None:
+    """Show who changed an object, when and how."""
+    with open_store(url, namespace, **({"deadline": _PATIENCE} if follow else {})) as store:
+        kind, handle = resolve(store, id, kind)
+        if after is not None and after > (version := handle.info().version):
+            raise CommandError(f"{kind} {id!r} has no version {after}: it is at {version}")
+        printer, is_first = Printer(), True
+        for change in _changes(handle, after, last, follow):
+            if is_first and change.version > 1 and after is None and last is None:
+                note(f"The changes before version {change.version} are not kept.")
+            is_first = False
+            if as_json:
+                print_json({name: getattr(change, name) for name in _JSON_FIELDS}, indent=False)
+                continue
+            printer.row(f"v{change.version}  {local_time(change.at)}  {change.author or '-'}")
+            for line in _lines(change, kind):
+                printer.row("", line, width=4)
+            sys.stdout.flush()
+        if is_first and after is None:
+            note("No changes are kept: a restored or copied object's log starts at its next write.")

@@ -1,0 +1,6 @@
+"""The one reader of every file that a command takes."""
+
+from cogstate_redis.cli.reading.record import Record
+from cogstate_redis.cli.reading.source import Source, open_source
+
+__all__ = ["Record", "Source", "open_source"]

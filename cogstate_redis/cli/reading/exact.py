@@ -1,0 +1,89 @@
+"""A JSON decoder that notices what the standard one would round or drop without a word."""
+
+from __future__ import annotations
+
+import json
+import math
+from collections import Counter
+from dataclasses import dataclass
+from decimal import Decimal, InvalidOperation
+from typing import Any
+
+Path = tuple[str | int, ...]
+
+_SMALLEST_INT, _LARGEST_INT = -(2**63), 2**64 - 1
+# Every decimal of up to 15 digits survives the trip through a double.
+_SAFE_DIGITS = 15
+
+
+@dataclass(frozen=True)
+class Flaw:
+    """Stands in a decoded value for what cannot be kept exactly."""
+
+    reason: str
+    key: str | None = None
+
+
+def _fits_a_double(text: str, number: float) -> bool:
+    """Whether the text is this double, written to however many digits."""
+    if not math.isfinite(number):
+        return False
+    try:
+        written = Decimal(text)
+    except InvalidOperation:
+        return False
+    digits = len(bytes(written.as_tuple().digits).rstrip(b"\0"))
+    return written in (Decimal(repr(number)), Decimal(f"{number:.{max(digits - 1, 0)}e}"))
+
+
+class ExactDecoder:
+    """Decodes one value at a time. After each, `flawed` says whether it holds a `Flaw`."""
+
+    def __init__(self) -> None:
+        self.flawed = False
+        self._decoder = json.JSONDecoder(
+            object_pairs_hook=self._object,
+            parse_int=self._integer,
+            parse_float=self._float,
+            parse_constant=lambda name: self._flaw(f"{name} is not a number that JSON can hold"),
+        )
+
+    def decode(self, text: str, start: int) -> tuple[Any, int]:
+        """The value that begins at `start`, and where it ends."""
+        self.flawed = False
+        return self._decoder.raw_decode(text, start)
+
+    def _flaw(self, reason: str, key: str | None = None) -> Flaw:
+        self.flawed = True
+        return Flaw(reason, key)
+
+    def _object(self, pairs: list[tuple[str, Any]]) -> dict[str, Any] | Flaw:
+        members = dict(pairs)
+        if len(members) == len(pairs):
+            return members
+        [(key, _)] = Counter(key for key, _ in pairs).most_common(1)
+        return self._flaw("this key is given more than once, so a value would be lost", key)
+
+    def _integer(self, text: str) -> int | Flaw:
+        if len(text) <= 20 and _SMALLEST_INT <= (number := int(text)) <= _LARGEST_INT:
+            return number
+        return self._flaw(f"{text:.40} is an integer beyond 64 bits: put it in quotes")
+
+    def _float(self, text: str) -> float | Flaw:
+        number = float(text)
+        is_short = len(text) <= _SAFE_DIGITS and "e" not in text and "E" not in text
+        if is_short or _fits_a_double(text, number):
+            return number
+        return self._flaw(f"{text:.40} would be stored as {number}: round it, or put it in quotes")
+
+
+def first_flaw(value: Any) -> tuple[Path, str]:
+    """The path and the reason of the first `Flaw` in a value that has one."""
+    waiting: list[tuple[Path, Any]] = [((), value)]
+    while True:
+        path, found = waiting.pop()
+        if isinstance(found, Flaw):
+            return (path if found.key is None else (*path, found.key)), found.reason
+        if isinstance(found, dict | list):
+            steps = found.items() if isinstance(found, dict) else enumerate(found)
+            waiting += reversed([((*path, step), item) for step, item in steps])

@@ -1,0 +1,128 @@
+"""Splits a stream of bytes into JSON records, holding little more than one at a time."""
+
+from __future__ import annotations
+
+import codecs
+import io
+import json
+import re
+from collections.abc import Callable, Iterator
+
+from cogstate_redis.cli.common import CommandError
+from cogstate_redis.cli.reading.exact import ExactDecoder, first_flaw
+from cogstate_redis.cli.reading.record import Record
+
+CHUNK_BYTES = 2**16
+# Joining files leaves byte-order marks and DOS end marks between values; RFC 7464 puts U+001E.
+_CONTENT = re.compile("[^\\s\ufeff\x1a]")
+# A value that the buffer cuts short fails this near to the cut, unless the cut is in a string.
+_LONGEST_TOKEN = 12
+_PACKED = (b"\x1f\x8b", b"PK\x03\x04", b"\x28\xb5\x2f\xfd", b"\xfd7zXZ", b"BZh")
+
+
+class Scanner:
+    """Reads JSON Lines, pretty-printed or concatenated values, and arrays of records."""
+
+    def __init__(self, read: Callable[[int], bytes], name: str) -> None:
+        self._read, self._name = read, name
+        self._json = ExactDecoder()
+        self._decoder: codecs.IncrementalDecoder | None = None
+        self._newlines = io.IncrementalNewlineDecoder(None, translate=True)
+        self._text, self._at, self._line, self._ended = "", 0, 1, False
+
+    def records(self) -> Iterator[Record]:
+        """Each top-level value in turn. A top-level array gives its items instead."""
+        arrays = 0
+        while opening := self._peek():
+            if opening == "[":
+                arrays += 1
+                yield from self._items(arrays)
+            else:
+                yield self._record(0)
+
+    def _items(self, array: int) -> Iterator[Record]:
+        opened = self._line
+        self._at += 1
+        following = self._peek()
+        while following != "]":
+            if not following:
+                raise self._invalid(f"the file ends inside the array opened on line {opened}")
+            yield self._record(array)
+            following = self._peek()
+            if following == ",":
+                self._at += 1
+                if (following := self._peek()) == "]":
+                    raise self._invalid("a comma comes before the closing bracket")
+            elif following not in ("]", ""):
+                raise self._invalid("expecting ',' or ']'")
+        self._at += 1
+
+    def _record(self, array: int) -> Record:
+        while True:
+            try:
+                value, end = self._json.decode(self._text, self._at)
+                is_number = self._text[self._at] in "-0123456789"
+                if self._ended or not is_number or end + _LONGEST_TOKEN < len(self._text):
+                    break
+            except json.JSONDecodeError as error:
+                self._raise_unless_cut(error)
+            except RecursionError:
+                raise self._error("this record is nested too deeply", self._at) from None
+            self._fill()
+        record = Record(value, self._name, self._line, self._text[self._at : end], array)
+        if self._json.flawed:
+            raise record.bad_field(*first_flaw(value))
+        self._advance(end)
+        return record
+
+    def _raise_unless_cut(self, error: json.JSONDecodeError) -> None:
+        in_string = error.msg.startswith("Unterminated string")
+        if not self._ended and (in_string or error.pos + _LONGEST_TOKEN >= len(self._text)):
+            return
+        if in_string or not self._text[error.pos :].strip():
+            raise self._invalid("the file ends inside the record that starts here")
+        near = self._text[error.pos : error.pos + 20].partition("\n")[0]
+        reason = error.msg[0].lower() + error.msg[1:].removesuffix(" at")
+        reason += f" at {near!r}" if near else " at the end of the line"
+        if "\n" in self._text[self._at : error.pos]:
+            reason += f", in the record that starts on line {self._line}"
+        raise self._error(f"not valid JSON: {reason}", error.pos)
+
+    def _peek(self) -> str:
+        """The next character that is not blank, or nothing at the end of the file."""
+        while not (found := _CONTENT.search(self._text, self._at)):
+            self._advance(len(self._text))
+            if self._ended:
+                return ""
+            self._fill()
+        self._advance(found.start())
+        return found[0]
+
+    def _advance(self, position: int) -> None:
+        self._line += self._text.count("\n", self._at, position)
+        self._at = position
+
+    def _fill(self) -> None:
+        # Reading as much again as is held keeps the reparsing of a long record linear.
+        self._text, self._at = self._text[self._at :], 0
+        data = self._read(max(CHUNK_BYTES, 2 * len(self._text)))
+        self._ended = not data
+        if self._decoder is None:
+            if data.startswith(_PACKED):
+                raise CommandError(f"{self._name} is compressed: unpack it, or pipe it in as -")
+            self._decoder = codecs.getincrementaldecoder(json.detect_encoding(data))()
+        try:
+            self._text += self._newlines.decode(self._decoder.decode(data, not data), not data)
+        except UnicodeDecodeError as error:
+            readable = error.object[: error.start].decode(error.encoding, "replace")
+            self._text += self._newlines.decode(readable, True)
+            bad = error.object[error.start : error.end].hex(" ")
+            reason = f"byte {bad} is not valid {error.encoding.upper()}: save the file as UTF-8"
+            raise self._error(reason, len(self._text)) from None
+
+    def _invalid(self, reason: str) -> CommandError:
+        return self._error(f"not valid JSON: {reason}", self._at)
+
+    def _error(self, reason: str, position: int) -> CommandError:
+        line = self._line + self._text.count("\n", self._at, position)
+        return CommandError(f"{self._name}, line {line}: {reason}")

@@ -1,0 +1,122 @@
+"""`cogstate show`."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Annotated, Any
+
+import typer
+
+from cogstate_redis import ThinkingHandle
+from cogstate_redis.cli.common import (
+    DEFAULT_NAMESPACE,
+    DEFAULT_URL,
+    AsJson,
+    Id,
+    Kind,
+    KindOption,
+    Namespace,
+    Url,
+    open_store,
+    resolve,
+    with_versions,
+)
+from cogstate_redis.cli.describe import in_words, message_in_words, plain, speaker
+from cogstate_redis.cli.output import Printer, counted, print_json
+
+_WIDEST_LABEL = 24
+
+
+def _column_for(labels: Any) -> int:
+    return min(max(map(len, labels), default=0) + 2, _WIDEST_LABEL)
+
+
+def _print_rows(printer: Printer, name: str, size: int, rows: Mapping[str, str]) -> None:
+    print()
+    printer.heading(
+        f"{name} ({size:,})" if len(rows) == size else f"{name} (last {len(rows):,} of {size:,})"
+    )
+    width = _column_for(rows) + 2
+    for label, text in rows.items():
+        printer.row(f"  {label}", text, width=width)
+
+
+def _tail(items: list[Any], last: int | None) -> list[tuple[int, Any]]:
+    start = 0 if last is None else max(len(items) - last, 0)
+    return list(enumerate(items[start:], start))
+
+
+def _is_long(value: Any) -> bool:
+    """Whether a value needs a row for each member. Numbers read better side by side."""
+    if isinstance(value, list):
+        return not all(isinstance(item, int | float) for item in value)
+    return isinstance(value, dict) and bool(value)
+
+
+def _print_fields(printer: Printer, value: Mapping[str, Any], last: int | None) -> None:
+    short = {name: item for name, item in sorted(value.items()) if not _is_long(item)}
+    for name, item in short.items():
+        text = in_words(item)
+        if isinstance(item, list) and item:
+            numbers = [in_words(number) for _, number in _tail(item, last)]
+            text = ", ".join(numbers if len(numbers) == len(item) else ["...", *numbers])
+        printer.row(name, text, width=_column_for(short))
+    for name in sorted(value.keys() - short.keys()):
+        members = value[name].items() if isinstance(value[name], dict) else _tail(value[name], last)
+        rows = {str(key): in_words(item) for key, item in members}
+        _print_rows(printer, name, len(value[name]), rows)
+
+
+def _show_workspace(handle: ThinkingHandle, as_json: bool) -> None:
+    prior = handle.gather([])
+    version, entries = int(prior.cursor.split("-")[1]), prior.summary.entries_in_workspace or 0
+    if as_json:
+        head = {"kind": Kind.THINKING, "id": handle.id, "version": version, "cursor": prior.cursor}
+        print_json({**head, "value": {"entries_in_workspace": entries}})
+        return
+    printer = Printer()
+    printer.heading(f"thinking {handle.id!r}, version {version}")
+    held = counted(entries, "entry", "entries")
+    print(f"{held}. To read them: cogstate thinking WORKSPACE QNAME...")
+
+
+def show(
+    id: Id,
+    at: Annotated[
+        int | None, typer.Option("--at", metavar="VERSION", min=0, help="An earlier version.")
+    ] = None,
+    last: Annotated[
+        int | None,
+        typer.Option("--last", metavar="N", min=0, help="Only the last N items of each list."),
+    ] = None,
+    kind: KindOption = None,
+    as_json: AsJson = False,
+    url: Url = DEFAULT_URL,
+    namespace: Namespace = DEFAULT_NAMESPACE,
+) -> None:
+    """Show an object, as it is or as it was."""
+    with open_store(url, namespace) as store:
+        kind, found = resolve(store, id, kind)
+        if isinstance(found, ThinkingHandle) and at is None:
+            _show_workspace(found, as_json)
+            return
+        handle = with_versions(found, "--at")
+        snapshot = handle.get() if at is None else handle.at(at)
+    value = plain(snapshot)
+    if as_json:
+        for name, item in value.items():
+            if isinstance(item, list):
+                value[name] = [member for _, member in _tail(item, last)]
+        head = {"kind": kind, "id": id, "version": snapshot.version, "cursor": snapshot.cursor}
+        print_json({**head, "value": value})
+        return
+    printer = Printer()
+    printer.heading(f"{kind} {id!r}, version {snapshot.version}")
+    if isinstance(snapshot.value, dict):
+        _print_fields(printer, value, last)
+        return
+    del value["messages"]
+    _print_fields(printer, value, last)
+    messages = snapshot.value.messages
+    rows = {f"{n} {speaker(said)}": message_in_words(said) for n, said in _tail(messages, last)}
+    _print_rows(printer, "messages", len(messages), rows)

@@ -1,0 +1,1 @@
+"""`cogstate import` and `cogstate export`."""

@@ -1,0 +1,139 @@
+"""`cogstate import`: one pass checks everything, and a second one writes."""
+
+from __future__ import annotations
+
+import hashlib
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from typing import Annotated
+
+import typer
+
+from cogstate_redis import CogStateError, Store
+from cogstate_redis.cli.common import (
+    DEFAULT_AUTHOR,
+    DEFAULT_NAMESPACE,
+    DEFAULT_URL,
+    AsJson,
+    Author,
+    CommandError,
+    Namespace,
+    Url,
+    open_store,
+)
+from cogstate_redis.cli.output import counted, print_json, progress, say
+from cogstate_redis.cli.reading import Source, open_source
+from cogstate_redis.cli.transfer.outcome import Conflict, Outcome
+from cogstate_redis.cli.transfer.shapes import Incoming, Reading
+
+# An import rides through a restart or a failover of this many seconds.
+_PATIENCE = 30.0
+
+
+@dataclass(frozen=True)
+class _Import:
+    store: Store
+    sources: Sequence[Source]
+    id: str | None
+    overwrite: bool
+    skip_conflicts: bool
+    ignore_extra: bool
+
+    def run(self, *, dry_run: bool) -> Counter[Outcome]:
+        outcomes: Counter[Outcome] = Counter()
+        # The digest and the place of each object so far.
+        seen: dict[str, tuple[bytes, str]] = {}
+        size = sum(source.size for source in self.sources)
+        with progress("Checking" if dry_run else "Importing", size) as advance:
+            for source in self.sources:
+                reading = Reading(self.id, source.stem, self.ignore_extra)
+                for incoming in reading.objects(source.records(advance)):
+                    if self.id is not None and seen:
+                        raise incoming.origin.error("--id names one conversation; this is a second")
+                    self._take(incoming, seen, outcomes, dry_run)
+        return outcomes
+
+    def _take(
+        self,
+        incoming: Incoming,
+        seen: dict[str, tuple[bytes, str]],
+        outcomes: Counter[Outcome],
+        dry_run: bool,
+    ) -> None:
+        origin, earlier = incoming.origin, seen.get(incoming.label)
+        # A repeat is checked like any record, but never written.
+        outcome = self._send(incoming, dry_run=dry_run or earlier is not None)
+        digest = hashlib.sha256(incoming.content()).digest()
+        if earlier is None:
+            seen[incoming.label] = digest, origin.place
+            outcomes[outcome] += 1
+        elif earlier[0] != digest:
+            raise origin.error(f"{incoming.label} is also in {earlier[1]}, with other content")
+
+    def _send(self, incoming: Incoming, *, dry_run: bool) -> Outcome:
+        try:
+            return incoming.send(self.store, overwrite=self.overwrite, dry_run=dry_run)
+        except Conflict as conflict:
+            if self.skip_conflicts:
+                return Outcome.CONFLICTING
+            raise incoming.origin.error(
+                f"{incoming.label} {conflict}: pass --overwrite to replace it, "
+                "or --skip-conflicts to leave it"
+            ) from None
+
+
+def import_(
+    files: Annotated[
+        list[str],
+        typer.Argument(metavar="FILE...", help="JSON or JSON Lines; - for standard input."),
+    ],
+    id: Annotated[
+        str | None,
+        typer.Option(
+            "--id", metavar="ID", help="For one conversation: else its own, or its file's name."
+        ),
+    ] = None,
+    overwrite: Annotated[
+        bool, typer.Option("--overwrite", help="Replace objects that hold other data.")
+    ] = False,
+    skip_conflicts: Annotated[
+        bool, typer.Option("--skip-conflicts", help="Leave those as they are, and go on.")
+    ] = False,
+    ignore_extra: Annotated[
+        bool, typer.Option("--ignore-extra", help='Drop fields beside "id" and "messages".')
+    ] = False,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Check everything, and write nothing.")
+    ] = False,
+    author: Author = DEFAULT_AUTHOR,
+    as_json: AsJson = False,
+    url: Url = DEFAULT_URL,
+    namespace: Namespace = DEFAULT_NAMESPACE,
+) -> None:
+    """Import transcripts, or restore a backup.
+
+    Nothing is written unless every record is valid and none conflicts with stored data. What is
+    already there is passed over, so an import can be repeated or resumed at any time.
+    """
+    if overwrite and skip_conflicts:
+        raise CommandError("choose one of --overwrite and --skip-conflicts")
+    with ExitStack() as opened:
+        store = opened.enter_context(open_store(url, namespace, author=author, deadline=_PATIENCE))
+        sources = [opened.enter_context(open_source(file)) for file in dict.fromkeys(files)]
+        job = _Import(store, sources, id, overwrite, skip_conflicts, ignore_extra)
+        outcomes = job.run(dry_run=True)
+        if not dry_run and outcomes.keys() - {Outcome.UNCHANGED, Outcome.CONFLICTING}:
+            try:
+                outcomes = job.run(dry_run=False)
+            except (CogStateError, CommandError) as error:
+                raise CommandError(
+                    f"{error} (the import stopped part way: run it again)"
+                ) from error
+    if as_json:
+        print_json({outcome.value: outcomes[outcome] for outcome in Outcome})
+        return
+    counts = ", ".join(f"{outcomes[each]:,} {each}" for each in Outcome if outcomes[each])
+    summary = f"{counted(outcomes.total(), 'object')}: {counts}."
+    say(f"Checked {summary} Nothing was written." if dry_run else f"Read {summary}")
