@@ -22,15 +22,10 @@ def anyio_backend():
 
 
 @pytest.fixture
-async def async_store(url, namespace):
-    async with AsyncStore(url, namespace=namespace) as store:
-        yield store
-
-
-@pytest.fixture
-async def memory(cogstate_url):
-    async with AsyncStore(cogstate_url) as store:
-        yield store
+async def session(url, namespace):
+    opened = CogStateSession.from_url("chat", url=url, key_prefix=namespace)
+    yield opened
+    await opened.close()
 
 
 @function_tool
@@ -77,11 +72,11 @@ async def on_sqlite(wrap=lambda session: session, **options):
         session.close()
 
 
-async def test_the_runner_sees_what_it_sees_on_sqlite(async_store):
-    sent, stored = await converse(CogStateSession("chat", async_store))
+async def test_the_runner_sees_what_it_sees_on_sqlite(session):
+    sent, stored = await converse(session)
     assert (sent, stored) == await on_sqlite()
     assert len(stored) == 14
-    assert (await async_store.conversation("chat").get()).value.turn_count == 3
+    assert (await session.conversation.get()).value.turn_count == 3
 
 
 async def test_the_runner_rides_through_lost_replies(proxy, namespace):
@@ -102,13 +97,13 @@ class Forwarding:
 
 
 @pytest.mark.parametrize("wrap", [lambda session: session, Forwarding], ids=["bare", "wrapped"])
-async def test_a_limit_that_parts_a_call_from_its_result_acts_as_on_sqlite(memory, wrap):
-    session = CogStateSession("chat", memory, session_settings={"limit": 2})
+async def test_a_limit_that_parts_a_call_from_its_result_acts_as_on_sqlite(cogstate_url, wrap):
+    session = CogStateSession.from_url("chat", url=cogstate_url, session_settings={"limit": 2})
     assert await converse(wrap(session)) == await on_sqlite(wrap, session_settings={"limit": 2})
 
 
-async def test_windows_survive_an_approval_and_store_the_same_history(memory):
-    session = CogStateSession("chat", memory, window=True)
+async def test_windows_survive_an_approval_and_store_the_same_history(cogstate_url):
+    session = CogStateSession.from_url("chat", url=cogstate_url, window=True)
     sent, stored = await converse(session, session_settings=SessionSettings(limit=4))
     assert stored == (await on_sqlite())[1]
     kinds = [item.get("type", "user") for item in sent[-1]]
@@ -116,13 +111,12 @@ async def test_windows_survive_an_approval_and_store_the_same_history(memory):
 
 
 @pytest.mark.parametrize("before", [0, 3])
-async def test_the_sdks_compaction_swaps_the_history_in_one_commit(async_store, before):
+async def test_the_sdks_compaction_swaps_the_history_in_one_commit(session, before):
     summary = {"type": "compaction", "encrypted_content": "opaque"}
 
     async def compact(**_):
         return SimpleNamespace(output=[summary])
 
-    session = CogStateSession("chat", async_store)
     await session.add_items([{"role": "user", "content": "Hello"}] * before)
     start = await session.conversation.get()
     client = SimpleNamespace(responses=SimpleNamespace(compact=compact))

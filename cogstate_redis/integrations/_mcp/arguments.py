@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import difflib
+import re
 from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import (
@@ -94,7 +95,10 @@ def _simplify(node: Any, definitions: dict[str, Any]) -> Any:
         return node
     node = {k: v for k, v in node.items() if k not in ("title", "discriminator") and v is not None}
     if reference := node.pop("$ref", None):
-        return _simplify(definitions[reference.rpartition("/")[2]] | node, definitions)
+        model = definitions[reference.rpartition("/")[2]]
+        # Past its first sentence, a model's docstring speaks to Python programmers.
+        about = re.split(r"(?<=\.)\s", model.get("description", ""))[0]
+        return _simplify(model | {"description": about} | node, definitions)
     if choices := node.pop("anyOf", None) or node.pop("oneOf", None):
         choices = [choice for choice in choices if choice != {"type": "null"}]
         if len(choices) == 1:
@@ -136,7 +140,10 @@ class UpdateState(Arguments):
     """
 
     id: StateId
-    update: Update
+    update: Update = Field(
+        description="Absent fields stay as they are. Lists are appended to, stream_outputs is "
+        "merged by key, and other values overwrite. A replace_* list overwrites its whole list."
+    )
     based_on: str | None = Field(
         None,
         description="The cursor at which you read the state. Give it with any replace_* list, "
