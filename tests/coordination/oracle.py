@@ -113,7 +113,8 @@ class Life:
     """One object from its first write to its deletion. `versions[0]` holds the defaults."""
 
     def __init__(self, fields, history):
-        self.fields, self.history, self.is_fork = fields, history, False
+        self.fields, self.history = fields, history
+        self.copied_at = self.restored_at = 0
         defaults = {
             name: list(enumerate(spec.default, -100)) if spec.kind in _LISTS else spec.default
             for name, spec in fields.items()
@@ -126,11 +127,11 @@ class Life:
 
     @property
     def oldest_change(self):
-        return max(self.version - self.history + 1, 1)
+        return max(self.version - self.history, self.restored_at) + 1
 
     @property
     def oldest_version(self):
-        return max(self.oldest_change - 1, int(self.is_fork))
+        return max(self.oldest_change - 1, self.copied_at)
 
     def value(self, version=-1):
         return {
@@ -143,8 +144,14 @@ class Life:
         unwritten = {n for n, s in self.fields.items() if s.kind == "once"} - self._written(version)
         everything = set(self.fields) - unwritten
         forked.versions.append(Version(self.versions[version].values, everything, everything))
-        forked.is_fork = True
+        forked.copied_at = 1
         return forked
+
+    def restore(self):
+        """To an older snapshot, a restore has overwritten everything."""
+        self.copied_at = self.restored_at = self.version
+        self.versions[-1].changed |= {n for n, s in self.fields.items() if s.kind != "once"}
+        self.versions[-1].replaced = set(self.fields)
 
     def _written(self, version):
         return {name for past in self.versions[: version + 1] for name in past.changed}

@@ -197,7 +197,7 @@ def test_a_bad_record_is_named_and_writes_nothing(cogstate_url, damage, cause):
 def test_what_is_no_backup_is_refused(open_at, cogstate_url):
     store = open_at(cogstate_url)
     for records in (None, "backup.jsonl", {"format": 1}, [None], [[]]):
-        with pytest.raises(InvalidInput, match="record"):
+        with pytest.raises(InvalidInput, match="dump"):
             store.restore(records)
     with pytest.raises(SchemaMismatch, match="upgrade"):
         store.restore([{"format": 2}])

@@ -39,6 +39,18 @@ def test_it_holds_with_max_len_and_past_the_kept_history(store):
         assert state.get().value == Board(recent=list(expected), log=list(appended))
 
 
+@pytest.mark.parametrize("source", ["get", "since", "at"])
+def test_a_capped_list_consolidates_from_any_kind_of_snapshot(store, source):
+    state = store.state("s", Board)
+    state.apply({"recent": list("abcd")})
+    first = state.get()
+    state.apply({"recent": ["e"]})
+    snap = state.get(since=first if source == "since" else None)
+    state.apply({"recent": ["f", "g"]})
+    state.apply({"replace_recent": ["s"]}, based_on=state.at(2) if source == "at" else snap)
+    assert state.read("recent") == ["s", "f", "g"]
+
+
 def test_only_what_the_update_overwrites_can_conflict(store):
     state = store.state("s", Board, history=1)
     state.apply(EVERY_FIELD)

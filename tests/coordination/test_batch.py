@@ -8,6 +8,7 @@ from cogstate_redis import (
     LeaseLost,
     OpenQuestion,
     OutcomeUnknown,
+    Unavailable,
     VersionConflict,
 )
 from tests.coordination.schemas import Board
@@ -103,3 +104,11 @@ def test_each_unknown_outcome_carries_its_own_key(open_at, proxy):
     proxy.heal()
     for id, error in zip((state.id for state in states), batch.results, strict=True):
         assert patient.state(id, Board).apply({"log": ["0"]}, key=error.key).version == 1
+
+
+def test_an_objects_later_writes_are_not_sent_after_an_unknown_outcome(open_at, proxy):
+    _, batch = queue_rounds(open_at(proxy.url, deadline=0.2), objects=1, rounds=5)
+    proxy.drop_requests()
+    with pytest.raises(OutcomeUnknown):
+        batch.commit()
+    assert list(map(type, batch.results)) == [OutcomeUnknown, *[Unavailable] * 4]

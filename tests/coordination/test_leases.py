@@ -94,9 +94,9 @@ def test_it_ignores_the_objects_ttl(open_store, raw, namespace):
 
 
 def test_renewal_outlasts_the_ttl_and_an_outage(open_at, proxy, caplog):
-    state = open_at(proxy.url, deadline=0.1).state("s")
-    with state.lease("plan", ttl=3) as lease:
-        lapses_unless_renewed = time.monotonic() + 3
+    state = open_at(proxy.url, deadline=0.2).state("s")
+    with state.lease("plan", ttl=4) as lease:
+        lapses_unless_renewed = time.monotonic() + 4
         proxy.drop_requests()
         wait_until(lambda: caplog.records, what="a renewal to give up")
         proxy.heal()

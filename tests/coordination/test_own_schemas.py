@@ -1,6 +1,7 @@
 """Any pydantic model as shared state, also while two releases of it run side by side."""
 
 import enum
+import pickle
 import uuid
 from datetime import UTC, datetime, timedelta, timezone
 from typing import Annotated
@@ -262,3 +263,12 @@ def test_a_changed_type_is_a_mismatch_that_names_the_field(store):
     retyped = create_model("Retyped", log=(Annotated[list[int], Append()], []))
     with pytest.raises(SchemaMismatch, match=r"'s'.*log"):
         store.state("s", retyped).get()
+
+
+def test_a_snapshot_pickled_by_the_previous_release_catches_up(store, monkeypatch):
+    new = store.state("s", New)
+    new.apply(NEW_FIELDS)
+    pickled = pickle.dumps(store.state("s", Old).get())
+    # After a deploy, the same class name leads to the new fields.
+    monkeypatch.setitem(globals(), "Old", New)
+    assert new.get(since=pickle.loads(pickled)) == new.get()

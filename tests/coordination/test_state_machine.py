@@ -25,10 +25,10 @@ class Seen(NamedTuple):
 
 
 class SharedState(RuleBasedStateMachine):
-    def __init__(self, store):
+    def __init__(self, open_store):
         super().__init__()
-        self.store = store
-        self.ids = (f"{uuid.uuid4().hex}-{n}" for n in itertools.count())
+        self.store = open_store(namespace=f"test-{uuid.uuid4().hex}")
+        self.ids = map(str, itertools.count())
 
     @initialize(fields=specs(), history=st.sampled_from([3, 1, 1000]))
     def start(self, fields, history):
@@ -104,6 +104,13 @@ class SharedState(RuleBasedStateMachine):
             self.life, self.seen = self.life.fork(version), []
 
     @rule()
+    def restore_from_a_backup(self):
+        records = [record for record in self.store.dump() if record["id"] == self.state.id]
+        assert self.store.restore(records, overwrite=True).restored == bool(self.life.version)
+        if records:
+            self.life.restore()
+
+    @rule()
     def travel(self):
         life = self.life
         for version in range(life.oldest_version, life.version + 1):
@@ -148,9 +155,10 @@ class SharedState(RuleBasedStateMachine):
     def teardown(self):
         for state, life in getattr(self, "left_behind", ()):
             assert plain(state.get().value) == life.value()
+        self.store.close()
 
 
-def test_generated_schemas_agree_with_the_oracle(real_store):
+def test_generated_schemas_agree_with_the_oracle(open_real_store):
     # A third of the profile's examples on each server: --hypothesis-profile=thorough runs more.
     examples = settings(max_examples=settings.default.max_examples // 3)
-    run_state_machine_as_test(lambda: SharedState(real_store), settings=examples)
+    run_state_machine_as_test(lambda: SharedState(open_real_store), settings=examples)

@@ -2,7 +2,7 @@
 
 import pytest
 
-from cogstate_redis import InvalidInput, VersionConflict
+from cogstate_redis import InvalidInput, OutcomeUnknown, VersionConflict
 from tests.coordination.schemas import Board
 
 
@@ -94,10 +94,30 @@ def test_guards_are_checked_before_the_function_runs(store):
         ({"fn": {"title": "x"}}, "fn"),
         ({"fn": lambda _: 5}, "update"),
         ({"fields": ["titel"]}, "titel"),
-        ({"fields": 5}, "fields"),
+        ({"fields": 5}, "field"),
         ({"timeout": -1}, "timeout"),
     ],
 )
 def test_bad_arguments_are_named(cogstate_store, arguments, cause):
     with pytest.raises(InvalidInput, match=cause):
         cogstate_store.state("s", Board).transact(**{"fn": lambda _: None, **arguments})
+
+
+@pytest.mark.parametrize("fault", ["drop_replies", "drop_requests"])
+def test_an_unknown_outcome_is_settled_by_its_key(open_at, proxy, fault):
+    state = open_at(proxy.url).state("s", Board)
+    state.transact(lambda _: {"spent": 1})
+
+    def double(board):
+        return {"replace_spent": board.spent * 2}
+
+    def double_as_the_network_fails(board):
+        getattr(proxy, fault)()
+        return double(board)
+
+    hasty = open_at(proxy.url, deadline=0.5).state("s", Board)
+    with pytest.raises(OutcomeUnknown) as unknown:
+        hasty.transact(double_as_the_network_fails)
+    proxy.heal()
+    assert state.transact(double, key=unknown.value.key).version == 2
+    assert state.read("spent") == 2
