@@ -23,15 +23,16 @@ COMMANDS = {
     **dict.fromkeys(("EXISTS", "GET", "HGETALL", "HLEN", "LLEN", "PERSIST"), "{key}"),
     **dict.fromkeys(("PEXPIRETIME", "PTTL", "TYPE", "UNLINK", "XLEN", "ZCARD"), "{key}"),
     **dict.fromkeys(("HDEL", "HGET", "HMGET", "LPUSH", "PEXPIRE", "PEXPIREAT"), "{key} 0"),
-    **dict.fromkeys(("RPUSH", "SET", "XDEL", "ZREM"), "{key} 0"),
+    **dict.fromkeys(("RPUSH", "SET", "XDEL", "ZMSCORE", "ZREM"), "{key} 0"),
     **dict.fromkeys(("HSET", "LRANGE", "LTRIM", "XRANGE", "XREVRANGE", "ZADD"), "{key} 0 0"),
     **dict.fromkeys(("ZLEXCOUNT", "ZRANGE", "ZRANGEBYLEX", "ZREMRANGEBYLEX"), "{key} 0 0"),
+    "ZREVRANGEBYLEX": "{key} 0 0",
     "XADD": "{key} * 0 0",
 }
 NOTICE_COMMANDS = {"PUBLISH": "{channel} 0", "SUBSCRIBE": "{channel}"}
 CLUSTER_COMMANDS = {"CLUSTER": "SLOTS", "ASKING": ""}
 WAIT_COMMANDS = {"WAIT": "0 0", "WAITAOF": "0 0 0"}
-_KINDS = ("state", "conversation", "thinking")
+_KINDS = ("state", "conversation", "thinking", "checkpoint")
 _TOPIC = "permissions"
 
 

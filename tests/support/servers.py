@@ -68,6 +68,11 @@ class Server(PrivateServer):
 class TlsServer(Server):
     """A server whose port speaks only TLS. `url` names `ca_file`, which signed its certificate."""
 
+    def __init__(self, binary=None, *options, authority=None):
+        """Servers that must trust each other share one `authority`, a `trustme.CA`."""
+        super().__init__(binary, *options)
+        self._authority = authority
+
     @property
     def ca_file(self):
         """The certificate of the authority that a client must trust."""
@@ -83,7 +88,7 @@ class TlsServer(Server):
 
         identity = self.directory / "server.pem"
         if not identity.exists():
-            authority = trustme.CA()
+            authority = self._authority or trustme.CA()
             authority.cert_pem.write_to_path(self.ca_file)
             certificate = authority.issue_cert("127.0.0.1", "localhost")
             certificate.private_key_and_cert_chain_pem.write_to_path(identity)
@@ -91,6 +96,7 @@ class TlsServer(Server):
             *super()._arguments(),
             *("--port", "0", "--tls-port", str(self.port), "--tls-auth-clients", "no"),
             *("--tls-cert-file", str(identity), "--tls-key-file", str(identity)),
+            *("--tls-ca-cert-file", self.ca_file),
         ]
 
 

@@ -1,0 +1,162 @@
+"""The documented ACL is enough, and a narrower one fails cleanly."""
+
+import re
+
+import pytest
+
+from cogstate_redis import NotDurable, Store, Unavailable
+from cogstate_redis._ops import check_permissions as needs
+from tests.production.page import ROOT, acl_rules
+from tests.production.workload import WRITES, add_user, board, data_keys, login, seed, tour
+
+ALWAYS = {*needs.COMMANDS, *needs.NOTICE_COMMANDS}
+# HELLO needs no permission, SENTINEL goes to the sentinels, and check() can do without the rest.
+NEVER_NEEDED = {"HELLO", "SENTINEL", "INFO", "CONFIG"}
+
+
+def words_in(folder, files, pattern):
+    sources = (path.read_text("utf-8") for path in (ROOT / folder).rglob(files))
+    return {word.upper() for source in sources for word in re.findall(pattern, source)}
+
+
+def test_check_knows_exactly_the_commands_that_the_code_calls(server):
+    words = words_in("lua", "*.lua", r"""["']([A-Z_]{3,})["']""")
+    words |= words_in("lua", "*.lua", r"""redis\.p?call\(["'](\w+)""")
+    words |= words_in("cogstate_redis", "*.py", r'b"(?:\*1\\r\\n\$4\\r\\n)?([A-Z_]{3,})["\\]')
+    called = words & {name.upper() for name in server.call("COMMAND", "LIST")}
+    known = {*ALWAYS, *needs.CLUSTER_COMMANDS, *needs.WAIT_COMMANDS}
+    assert (called | {"WAITAOF"}) - NEVER_NEEDED == known
+
+
+def test_the_page_grants_exactly_those_commands():
+    assert {rule[1:].upper() for rule in acl_rules("any") if rule[0] == "+"} == ALWAYS
+
+
+def use_everything(store):
+    tour(store)
+    seed(store)
+    for write in WRITES.values():
+        write(store)
+    assert board(store).at(board(store).get().version).value.hits > 1
+
+
+def test_the_documented_acl_serves_every_feature(open_at, own_server, server_binary, namespace):
+    server = own_server(binary=server_binary)
+    url = add_user(server, "agents", *acl_rules(namespace))
+    use_everything(open_at(url, ttl=1000))
+    with server.client() as admin:
+        refused = {entry["object"] for entry in admin.acl_log(128)}
+    # redis-py announces its version, and check() asks for what it can do without.
+    assert refused <= {"client|setinfo", "client", "info", "config|get"}
+    with pytest.raises(Unavailable, match="denied"):
+        seed(open_at(url, namespace="another"))
+
+
+def test_the_documented_acl_serves_a_cluster(open_at, cluster, namespace):
+    for node in cluster.nodes:
+        add_user(node, namespace, *acl_rules(namespace), "+cluster|slots", "+asking")
+    use_everything(open_at(login(cluster.url, namespace)))
+
+
+def contents(server, namespace):
+    with server.client() as admin:
+        keys, pipeline = data_keys(admin, namespace), admin.pipeline(transaction=False)
+        pipeline.execute_command("DEBUG", "DIGEST-VALUE", *keys)
+        for key in keys:
+            pipeline.pexpiretime(key)
+        return keys, pipeline.execute()
+
+
+def test_a_denied_write_command_leaves_nothing_half_written(own_server, subtests):
+    server = own_server("--enable-debug-command", "local")
+    writing = {name.upper() for name in server.call("ACL", "CAT", "write")}
+    for command in [*sorted(writing & ALWAYS), "PEXPIRETIME"]:
+        url = add_user(server, command, "~*", "&*", "+@all", f"-{command}")
+        options = {"namespace": command, "ttl": 1000, "deadline": 600}
+        with (
+            subtests.test(command),
+            # Its keys expire at once, so that a later write has some to prune.
+            Store(server.url, key_ttl=0.001, **options) as admin,
+            Store(url, **options) as limited,
+        ):
+            seed(admin)
+            refusals = 0
+            for name, write in [*WRITES.items(), ("delete", lambda s: board(s).delete())]:
+                before = contents(server, command)
+                try:
+                    write(limited)
+                except Unavailable as error:
+                    refusals += 1
+                    assert command in str(error).upper(), name
+                    assert contents(server, command) == before, name
+            assert refusals
+            assert not [found for found in admin.list() if found.problem]
+
+
+def test_a_denied_read_command_is_named(open_at, own_server, server_binary):
+    server = own_server(binary=server_binary)
+    seed(open_at(server.url))
+    store = open_at(add_user(server, "app", "~*", "&*", "+@all", "-lrange", "-xread", "-scan"))
+    calls = {
+        "lrange": board(store).get,
+        "xread": lambda: next(board(store).watch()),
+        "scan": store.list,
+    }
+    for command, call in calls.items():
+        with pytest.raises(Unavailable, match=f"(?i){command}"):
+            call()
+
+
+def test_a_denied_channel_stops_only_the_notices(open_at, own_server, server_binary):
+    store = open_at(add_user(own_server(binary=server_binary), "app", "~*", "+@all"), deadline=600)
+    seed(store)
+    board(store).apply({"hits": 1})
+    assert [change.version for change in board(store).watch(0, idle_timeout=0)] == [1, 2]
+    assert board(store).delete().version == 3
+    with pytest.raises(Unavailable, match="channel"):
+        next(store.subscribe())
+
+
+def test_everything_works_without_time(open_at, own_server, server_binary):
+    server = own_server(binary=server_binary)
+    store = open_at(add_user(server, "app", "~*", "&*", "+@all", "-time"), ttl=1000)
+    seed(store)
+    for write in WRITES.values():
+        write(store)
+    first = board(store).apply({"hits": 1}, key="once")
+    assert board(store).apply({"hits": 1}, key="once") == first
+    report = store.check()
+    assert (report.ok, report.missing_permissions) == (True, ("+time",))
+
+
+def test_a_denied_wait_is_not_durable(open_at, own_server):
+    url = add_user(own_server(), "app", "~*", "&*", "+@all", "-wait")
+    store = open_at(url, wait_replicas=1, deadline=600)
+    with pytest.raises(NotDurable, match="NOPERM"):
+        board(store).apply({"hits": 1})
+    assert store.check().missing_permissions == ("+wait",)
+
+
+def test_a_database_and_a_client_name_need_what_the_page_says(open_at, own_server, namespace):
+    url = add_user(own_server(), "app", *acl_rules(namespace), "+select", "+client|setname")
+    tour(open_at(f"{url}/2?client_name=worker"))
+
+
+def test_the_documented_acl_serves_the_checkpointer(own_server, namespace):
+    graphs = pytest.importorskip("langgraph.graph")
+    from cogstate_redis.integrations.langgraph import CogStateSaver
+
+    builder = graphs.StateGraph(graphs.MessagesState)
+    builder.add_node("answer", lambda _: {"messages": [("assistant", "Yes.")]})
+    builder.set_entry_point("answer")
+    url = add_user(own_server(), "agents", *acl_rules(namespace))
+    with Store(url, namespace=namespace) as store:
+        saver = CogStateSaver(store, ttl=1000)
+        graph, config = builder.compile(saver), {"configurable": {"thread_id": "t"}}
+        for _ in range(2):
+            result = graph.invoke({"messages": [("user", "Ready?")]}, config)
+        assert len(result["messages"]) == 4
+        saver.copy_thread("t", "copy")
+        saver.prune(["t"])
+        saver.delete_thread("copy")
+        assert len(list(saver.list(None))) == 1
