@@ -49,7 +49,7 @@ def complexity(scope: ast.AST) -> Iterator[Finding]:
         branches = sum(isinstance(node, _BRANCHES) for node in _own(scope))
         if branches >= _MANY_BRANCHES:
             length = (scope.end_lineno or scope.lineno) - scope.lineno + 1
-            text = f"{branches} branches in {length} lines: worth splitting"
+            text = f"{branches} branches in {length} lines: split it"
             yield Finding(scope.lineno, text, min(0.3 + branches / 60, 0.95))
 
 
@@ -80,7 +80,7 @@ def pitfalls(scope: ast.AST) -> Iterator[Finding]:
         for node in scope.body:
             if isinstance(node, ast.Assert):
                 for name in sorted(_names_read(node.test) & arguments - {"self", "cls"}):
-                    yield Finding(node.lineno, f"what checks {name} once -O drops the assert?")
+                    yield Finding(node.lineno, f"who checks {name} under python -O?")
 
 
 def leftovers(scope: ast.AST) -> Iterator[Finding]:

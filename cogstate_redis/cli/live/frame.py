@@ -75,9 +75,7 @@ def _heading(board: Board, kind: str, name: str, version: str, width: int) -> Te
     else:
         light = ("● live", "green")
     rate = board.activity.rate
-    pace = line(
-        (sparkline(rate.history(10), floor=0), "blue"), f" {rate_text(rate.per_second())}  "
-    )
+    pace = line((sparkline(rate.history(10), floor=0), FAINT), f" {rate_text(rate.per_second())}  ")
     right = line((version, "bold"), pace if width >= 64 else "", light)
     label = line((f" {kind} ", "bold reverse cyan"), " ")
     return line(label, cell(name, width - label.cell_len - right.cell_len - 2, "bold"), right)

@@ -76,6 +76,12 @@ def _size(keyed: Keyed) -> str:
     return f"{keyed.size:,}{'+' if keyed.has_more else ''}"
 
 
+def _extent(field: Tail | Keyed) -> str:
+    if isinstance(field, Tail):
+        return f"{counted(field.size, 'item')}  "
+    return f"{_size(field)} key{'' if field.size == 1 else 's'}  "
+
+
 def _plan(digest: Digest, width: int, rows: int) -> list[Text]:
     lines = [
         line(cell(label, 6, FAINT), _summary(field, width))
@@ -135,11 +141,10 @@ def _failure(record: Any) -> Text:
 def _summary(field: Any, width: int) -> Text:
     if isinstance(field, Keyed):
         entries = (f"{key}: {plain(value)}" for key, value in last(field.entries.items(), 8))
-        size = f"{_size(field)} key{'' if field.size == 1 else 's'}  "
-        return line((size, FAINT), ", ".join(entries))
+        return line((_extent(field), FAINT), ", ".join(entries))
     if not isinstance(field, Tail):
         return line((plain(field), "" if isinstance(field, str) else "bold"))
-    size = f"{counted(field.size, 'item')}  "
+    size = _extent(field)
     if field.items and all(number(item) is not None for item in field.items):
         bars = sparkline(_numbers(field, width // 2))
         return line((size, FAINT), (bars, "cyan"), " ", plain(field.items[-1]))
@@ -164,10 +169,7 @@ def _fields(fields: dict[str, Any], width: int, rows: int) -> Iterator[Text]:
     for name in names:
         field, label = fields[name], cell(name, name_width + 1, "cyan")
         if rows_each > 1 and (items := _items(field, rows_each - 1)):
-            size = (
-                f"{_size(field)} keys" if isinstance(field, Keyed) else counted(field.size, "item")
-            )
-            yield line(label, (size, FAINT))
+            yield line(label, (_extent(field), FAINT))
             yield from (line(cell("", name_width + 1), item) for item in items)
         else:
             yield line(label, _summary(field, width - name_width))

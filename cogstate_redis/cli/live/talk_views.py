@@ -68,7 +68,8 @@ def _part(part: Part, is_waiting: bool, width: int) -> Iterator[Text]:
         yield line(cell(part.name, _LABEL, FAINT), (part.text, f"italic {FAINT}"))
     else:
         room = max(width - _LABEL - 1, 8)
-        wrapped = textwrap.wrap(part.text, room, max_lines=_MOST_LINES_OF_SPEECH, placeholder="…")
+        said = " ".join(part.text.split())
+        wrapped = textwrap.wrap(said, room, max_lines=_MOST_LINES_OF_SPEECH, placeholder="…")
         for at, text in enumerate(wrapped or [""]):
             yield line(
                 cell("" if at else part.name, _LABEL, _ROLE_COLOURS.get(part.name, "")), text

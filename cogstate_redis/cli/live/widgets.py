@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-import zlib
+import functools
+import itertools
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
@@ -23,7 +24,7 @@ Painter = Callable[[int, int], Iterable[Text]]
 
 FAINT = "bright_black"
 _LEVELS = "▁▂▃▄▅▆▇█"
-_NAME_COLOURS = ("cyan", "magenta", "green", "yellow", "blue", "bright_cyan", "bright_magenta")
+_NAME_COLOURS = itertools.cycle(("cyan", "magenta", "green", "yellow", "blue"))
 _SIDE_BY_SIDE_FROM = 64
 
 
@@ -57,10 +58,16 @@ def name_of(author: Any) -> str:
     return "(no author)" if author is None else plain(author)[:80]
 
 
+@functools.lru_cache(maxsize=1_000)
+def _colour_of(name: str) -> str:
+    # In turn, since a hash would often give two members of a small team one colour.
+    return next(_NAME_COLOURS)
+
+
 def name_cell(author: Any, width: int) -> Text:
     """A name, in the colour that it has everywhere."""
     name = name_of(author)
-    return cell(name, width, _NAME_COLOURS[zlib.crc32(name.encode()) % len(_NAME_COLOURS)])
+    return cell(name, width, _colour_of(name))
 
 
 def sparkline(values: Sequence[float], floor: float | None = None) -> str:

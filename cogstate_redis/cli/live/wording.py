@@ -61,5 +61,5 @@ def step_label(step: Operation) -> str:
 
 def touched(change: Change) -> str:
     """What a change did, without its values. Lists come first, as they say the most."""
-    steps = sorted(change.update[::-1], key=lambda step: step.action != "append")
-    return ", ".join(map(step_label, steps))
+    steps = sorted(change.update, key=lambda step: step.action == "append")
+    return ", ".join(map(step_label, reversed(steps)))
