@@ -6,11 +6,11 @@ each message is worked out once, and later copies just follow that route.
 
 from __future__ import annotations
 
-import gc
 import operator
 from typing import Any
 
 from cogstate_redis import Message
+from cogstate_redis._model.bulk import in_bulk
 
 # An append or a pop redoes the last page only.
 _PAGE_SIZE = 128
@@ -61,15 +61,7 @@ class PlainItems:
 
     def copy(self, messages: list[Message]) -> list[Any]:
         """Equal to each message's `to_dict()`. It shares nothing editable with any other copy."""
-        # None of what is made here is garbage, yet making it sets off collections of the whole
-        # heap that take several times longer than the copy. Nothing is awaited in between.
-        collecting = gc.isenabled()
-        gc.disable()
-        try:
-            return self._copy(messages)
-        finally:
-            if collecting:
-                gc.enable()
+        return in_bulk(len(messages), lambda: self._copy(messages))
 
     def _copy(self, messages: list[Message]) -> list[Any]:
         known, pages, items = iter(self._pages), [], []

@@ -61,9 +61,8 @@ def vandalise(value):
     value.clear()
 
 
-@pytest.mark.parametrize("seed", range(2))
-async def test_random_operations_match_sqlite_session(async_store, seed):
-    chance, reference = random.Random(seed), SQLiteSession("chat")
+async def test_random_operations_match_sqlite_session(async_store, backend):
+    chance, reference = random.Random(backend), SQLiteSession("chat")
     # Two sessions take turns, so that each one's last snapshot keeps going stale.
     sessions = [CogStateSession("chat", async_store) for _ in range(2)]
     for step in range(90):
@@ -123,9 +122,11 @@ async def test_a_repeated_full_read_fetches_only_what_is_new(proxy, namespace):
 
 @pytest.mark.parametrize("collecting", [True, False])
 async def test_a_read_leaves_the_garbage_collector_as_it_was(memory, collecting):
+    session = CogStateSession("chat", memory)
+    await session.add_items([user("x")] * 1000)
     (gc.enable if collecting else gc.disable)()
     try:
-        await CogStateSession("chat", memory).get_items()
+        await session.get_items()
         assert gc.isenabled() is collecting
     finally:
         gc.enable()

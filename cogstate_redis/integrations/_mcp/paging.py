@@ -115,8 +115,10 @@ def shorten_fields(fields: dict[str, Any], room: int) -> tuple[dict[str, Any], d
         value = fields[name]
         if needed > share and value and isinstance(value, list | dict | str):
             value, cut[name] = _shorten(value, share)
+            room -= min(size(value), share)
+        else:
+            room += field_cost(name) - size(name) - needed  # it needs no note after all
         shown[name] = value
-        room -= min(size(value), share)
     return {name: shown[name] for name in fields}, cut
 
 
