@@ -3,7 +3,7 @@
 import uuid
 from collections import Counter
 
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from cogstate_redis import (
@@ -64,8 +64,14 @@ updates = small | st.fixed_dictionaries({}, optional={n: s | st.none() for n, s 
 # Few examples a back end, since there are five of them; the thorough profile raises this.
 EXAMPLES = settings(max_examples=settings.default.max_examples // 2)
 
+ONE_LOBE_AT_A_TIME = [
+    ({"stream_outputs": {lobe: {"content": str(step), "confidence": 1}}}, False, False)
+    for step, lobe in enumerate("aabab")
+]
+
 
 @EXAMPLES
+@example(steps=ONE_LOBE_AT_A_TIME)
 @given(steps=st.lists(st.tuples(updates, st.booleans(), st.booleans()), min_size=4, max_size=7))
 def test_the_commit_script_agrees_with_the_pure_merge(store, steps):
     assert FIELDS.keys() == CognitiveStateUpdate.model_fields.keys()
