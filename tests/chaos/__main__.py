@@ -2,17 +2,23 @@
 
 import argparse
 import collections
+import itertools
+import multiprocessing
 import shutil
 import sys
 import tempfile
 import time
+import traceback
+from concurrent.futures import ProcessPoolExecutor, as_completed
 from pathlib import Path
 
 from rich.console import Console
 from rich.table import Table
 
+from tests.chaos.checker import Violation
+from tests.chaos.members import die_with_parent
 from tests.chaos.plan import commits_for_next, plan
-from tests.chaos.rounds import run_round
+from tests.chaos.rounds import Result, run_round
 from tests.chaos.scenarios import SCENARIOS
 from tests.support import discovery
 
@@ -32,6 +38,7 @@ def parse_options(arguments):
     add("--faults", type=positive, default=20, help="at least this many (%(default)s)")
     add("--seed", type=int, default=1, help="picks calls, faults and servers (%(default)s)")
     add("--time-limit", type=positive, default=720, help="in seconds (%(default)s)")
+    add("--jobs", type=positive, default=2, help="rounds that run at once (%(default)s)")
     add("--only", action="append", choices=SCENARIOS, help="a scenario to run; may be repeated")
     add("--without-receipts", action="store_true", help="break the scripts, to see the check fail")
     options = parser.parse_args(arguments)
@@ -42,15 +49,9 @@ def parse_options(arguments):
 
 def main(arguments=None):
     options, started = parse_options(arguments), time.monotonic()
-    deadline = started + options.time_limit
-    chosen = [kind for name, kind in SCENARIOS.items() if name in (options.only or SCENARIOS)]
-    rounds = plan(chosen, options.commits, options.faults)
     faults, figures, violations = (collections.Counter() for _ in range(3))
-    for number, each in enumerate(rounds):
-        if time.monotonic() >= deadline:
-            break
-        commits = commits_for_next(rounds[number:], options.commits - figures["commits"])
-        result = play(each, number, commits, deadline, options)
+    for title, folder, result in play(options, started + options.time_limit):
+        tell(title, folder, result)
         faults += result.faults
         figures += result.figures
         violations.update(violation.rule for violation in result.violations)
@@ -65,33 +66,61 @@ def main(arguments=None):
     return 0
 
 
-def play(each, number, commits, deadline, options):
-    binaries, started = discovery.binaries(), time.monotonic()
-    binary = binaries[(options.seed + number) % len(binaries)]
-    folder = Path(tempfile.mkdtemp(prefix="cogstate-chaos-"))
-    print(f"{each.scenario.name:<10} {binary.name:<10}", end="", flush=True)
-    result = run_round(
-        each.scenario,
-        binary.path,
-        folder,
-        seed=f"{options.seed}.{number}",
-        commits=commits,
-        faults=each.faults,
-        receipts=not options.without_receipts,
-        deadline=deadline,
-    )
+def play(options, deadline):
+    """Yield each round's title, folder and result. One round works while another waits."""
+    chosen = [kind for name, kind in SCENARIOS.items() if name in (options.only or SCENARIOS)]
+    waiting = plan(chosen, options.commits, options.faults)
+    commits_left, running, numbers = options.commits, {}, itertools.count()
+    binaries, spawn = discovery.binaries(), multiprocessing.get_context("spawn")
+    with ProcessPoolExecutor(options.jobs, spawn, die_with_parent) as pool:
+        while True:
+            while waiting and len(running) < options.jobs and time.monotonic() < deadline:
+                commits, number = commits_for_next(waiting, commits_left), next(numbers)
+                each, binary = waiting.pop(0), binaries[(options.seed + number) % len(binaries)]
+                folder = Path(tempfile.mkdtemp(prefix="cogstate-chaos-"))
+                future = pool.submit(
+                    run_round,
+                    each.scenario,
+                    binary.path,
+                    folder,
+                    seed=f"{options.seed}.{number}",
+                    commits=commits,
+                    faults=each.faults,
+                    receipts=not options.without_receipts,
+                    deadline=deadline,
+                )
+                running[future] = f"{each.scenario.name:<10} {binary.name:<10}", folder, commits
+                commits_left -= commits
+            if not running:
+                return
+            done = next(as_completed(running))
+            title, folder, commits = running.pop(done)
+            result = result_of(done)
+            commits_left -= result.figures["commits"] - commits
+            yield title, folder, result
+
+
+def result_of(future):
+    """A round that breaks down fails the run, but does not cost it the other rounds."""
+    try:
+        return future.result()
+    except Exception:
+        breakdown = Violation("unfinished", "the round", traceback.format_exc())
+        return Result(collections.Counter(), collections.Counter(), [breakdown], 0)
+
+
+def tell(title, folder, result):
     print(
-        f"{result.figures['commits']:>8,} commits {result.faults.total():>4} faults "
-        f"{len(result.violations):>4} violations {time.monotonic() - started:>6.1f} s",
+        f"{title}{result.figures['commits']:>8,} commits {result.faults.total():>4} faults "
+        f"{len(result.violations):>4} violations {result.seconds:>6.1f} s",
         flush=True,
     )
     for violation in result.violations[:VIOLATIONS_SHOWN]:
         print(f"  {violation}")
     if result.violations:
-        print(f"  The journals and histories are in {folder}")
+        print(f"  The journals are in {folder}")
     else:
         shutil.rmtree(folder)
-    return result
 
 
 def show(faults, figures, violations, seconds):

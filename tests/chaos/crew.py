@@ -8,7 +8,7 @@ from tests.support.waiting import wait_until
 from tests.support.workers import context
 
 ROLES = (
-    Role(is_async=True, callers=24, deadline=30),
+    Role(is_async=True, callers=40, deadline=30),
     Role(is_async=True, callers=8, deadline=0.2),
     Role(is_async=False, callers=2, deadline=30),
     Role(is_async=False, callers=1, deadline=0.2),

@@ -2,6 +2,10 @@
 
 import asyncio
 import contextlib
+import multiprocessing
+import os
+import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
@@ -13,6 +17,9 @@ from tests.chaos.journal import Journal, digest
 from tests.chaos.workload import Caller
 
 IDLE_SECONDS = 0.1
+# A watcher follows live for a moment and then falls behind, so it reads both single changes and
+# whole pages. Always following live would take a quarter of the run's processor time.
+LIVE_SECONDS, NAP_SECONDS = 0.01, 0.08
 
 
 class Role(NamedTuple):
@@ -32,7 +39,16 @@ class Setting(NamedTuple):
     lua: Path | None
 
 
+def die_with_parent():
+    def wait():
+        multiprocessing.parent_process().join()
+        os._exit(1)
+
+    threading.Thread(target=wait, daemon=True).start()
+
+
 def work(setting, board, slot, role, author):
+    die_with_parent()
     if setting.lua:
         scripts._FOLDER = setting.lua
         scripts.script.cache_clear()
@@ -54,6 +70,7 @@ def work(setting, board, slot, role, author):
 
 
 def watch(setting, board, is_async, names):
+    die_with_parent()
     who = "async-watcher" if is_async else "sync-watcher"
     journal = Journal(setting.folder, who)
 
@@ -101,10 +118,17 @@ async def _follow(who, name, handle, board, journal):
 
 async def _watch_until_told(name, handle, after, seen, board):
     index = objects.NAMES.index(name)
+    nap_at = time.monotonic()
 
     def note(change):
+        """Return whether it is time for a nap."""
+        nonlocal nap_at
         seen.append((change.cursor, digest(objects.plain_ops(change))))
         board.watched[index] = change.version
+        now = time.monotonic()
+        if is_due := now > nap_at and time.time() - change.at.timestamp() < NAP_SECONDS:
+            nap_at = now + NAP_SECONDS + LIVE_SECONDS
+        return is_due
 
     while True:
         is_last = board.stop_watching.value
@@ -112,9 +136,11 @@ async def _watch_until_told(name, handle, after, seen, board):
         with contextlib.suppress(Unavailable):
             if hasattr(changes, "__aiter__"):
                 async for change in changes:
-                    note(change)
+                    if note(change):
+                        await asyncio.sleep(NAP_SECONDS)
             else:
                 for change in changes:
-                    note(change)
+                    if note(change):
+                        time.sleep(NAP_SECONDS)
             if is_last:
                 return

@@ -1,6 +1,8 @@
 """A round: fresh servers, the workload under one scenario's faults, and then the check."""
 
 import collections
+import contextlib
+import gc
 import itertools
 import math
 import random
@@ -25,11 +27,12 @@ class Result(NamedTuple):
     faults: collections.Counter
     figures: collections.Counter
     violations: list
+    seconds: float
 
 
 def run_round(kind, binary, folder, *, seed, commits, faults, receipts=True, deadline=math.inf):
     """Spread `faults` over at least `commits`, unless the monotonic `deadline` comes first."""
-    scenario = kind(random.Random(seed))
+    scenario, started = kind(random.Random(seed)), time.monotonic()
     options = {**objects.WHOLE_HISTORY, "wait_replicas": kind.wait_replicas, "wait_timeout": 0.5}
     lua = None if receipts else _scripts_without_receipts(folder / "lua")
     with (
@@ -38,12 +41,24 @@ def run_round(kind, binary, folder, *, seed, commits, faults, receipts=True, dea
     ):
         injected = _inject(scenario, crew, commits, faults, deadline)
         crew.stop_workers()
-        histories, last_reads = _final_state(url)
+        with _no_garbage_collection():
+            histories, last_reads = _final_state(url)
         crew.stop_watchers()
-    report = check(histories, itertools.chain(records_in(folder), last_reads), kind.loss)
+    with _no_garbage_collection():
+        report = check(histories, itertools.chain(records_in(folder), last_reads), kind.loss)
     if report.violations:
         (folder / "histories.json").write_bytes(orjson.dumps(histories))
-    return Result(injected, *report)
+    return Result(injected, *report, time.monotonic() - started)
+
+
+@contextlib.contextmanager
+def _no_garbage_collection():
+    """Loading a history makes a million containers and no cycles."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.enable()
 
 
 def _inject(scenario, crew, commits, faults, deadline):

@@ -23,7 +23,7 @@ def short_round(name, folder, **options):
 @needs_server
 @pytest.mark.parametrize("name", [name for name in SCENARIOS if name != "lossy"])
 def test_the_promises_hold_under_faults(name, tmp_path):
-    faults, figures, violations = short_round(name, tmp_path)
+    faults, figures, violations, _ = short_round(name, tmp_path)
 
     assert violations == []
     assert set(faults) == set(SCENARIOS[name].faults)
@@ -34,7 +34,7 @@ def test_the_promises_hold_under_faults(name, tmp_path):
 
 @needs_server
 def test_watchers_are_told_when_a_failover_loses_writes(tmp_path):
-    _, figures, violations = short_round("lossy", tmp_path)
+    _, figures, violations, _ = short_round("lossy", tmp_path)
 
     assert violations == []
     assert figures["acknowledged, rolled back without waiting"] > 0

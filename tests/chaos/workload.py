@@ -26,7 +26,7 @@ STEPS = {
     "update": 440,
     "say": 200,
     "record": 80,
-    "batch": 80,
+    "batch": 120,
     "read_since": 40,
     "read": 20,
     "read_past": 5,
@@ -34,7 +34,7 @@ STEPS = {
     "transact": 20,
     "compare_and_set": 5,
     "compact": 15,
-    "pop": 4,
+    "pop": 2,
     "cancel": 5,
 }
 KEYED_SHARE = 0.05
