@@ -51,7 +51,7 @@ def _stage(target: Target, fields: Mapping[bytes, StoredField]) -> Op[None]:
                 raise refusal(target.label, reply)
 
 
-def _install(
+def install(
     target: Target,
     image: Image,
     request: dict[str, Any],
@@ -130,7 +130,7 @@ def fork(source: Target, copy: Target, version: int | None, guards: Guards) -> O
         )
     request = {"settings": {**image.settings, **copy.settings}}
     content = [b"fork", source.keys.head, repr(version).encode()]
-    return (yield from _install(copy, image, request, 1, ops, guards, content))
+    return (yield from install(copy, image, request, 1, ops, guards, content))
 
 
 def dump(target: Target) -> Op[dict[str, Any] | None]:
@@ -162,5 +162,5 @@ def restore(session: Session, record: object, overwrite: bool, dry_run: bool) ->
     if dry_run:
         return True
     request = {"settings": image.settings, "cursor": str(wanted), "overwrite": overwrite}
-    yield from _install(target, image, request, wanted.version, b"", UNGUARDED, [b"restore"])
+    yield from install(target, image, request, wanted.version, b"", UNGUARDED, [b"restore"])
     return True

@@ -33,6 +33,7 @@ class Guards(NamedTuple):
 
 
 UNGUARDED = Guards()
+_LAST_ATTEMPT = 2**31
 
 
 class Write:
@@ -108,6 +109,9 @@ class Write:
                 self._lane = ticket.take_lane(session.receipt_ms)
             request["expires"] = session.server_time(self._started) + request["keep"]
         request["seq"] = self._lane.seq
+        if not self._lane_is_ours:
+            # Its earlier attempts were another call's, so they cannot be counted.
+            request["attempt"] = _LAST_ATTEMPT
 
     def run(self) -> Op[Commit]:
         target, request = self._target, self._request
@@ -160,6 +164,8 @@ class Write:
 
     def _ride_through(self, fault: Fault) -> Op[None]:
         self._maybe_applied |= fault.maybe_ran
+        if fault.maybe_ran and self._lane_is_ours:
+            self._request["attempt"] = self._request.get("attempt", 0) + 1
         if (yield from self._may_retry(fault)):
             return
         if self._maybe_applied:

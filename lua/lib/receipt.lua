@@ -1,7 +1,8 @@
 -- What makes a write apply once.
 --
 -- KEYS[2] is the receipt of the writer's lane: "<seq> <cursor>". A lane carries one write at a
--- time, with a rising `seq`, so one small key serves any number of commits.
+-- time, with a rising `seq`, so one small key serves any number of commits. A resend
+-- that was refused leaves "<seq> !<attempt>", so that no earlier copy can arrive late and apply.
 local verdict = require("lib.verdict")
 local plan = require("lib.plan")
 
@@ -16,10 +17,18 @@ function receipt.now(request)
   return time[1] * 1000 + math.floor(time[2] / 1000)
 end
 
-function receipt.keep(request, now, cursor)
+local function set_command(request, now, outcome)
   local life = math.max(request.keep, request.expires - now)
-  plan.add("SET", KEYS[2], string.format("%d %s", request.seq, cursor), "PX",
-    string.format("%d", life))
+  return "SET", KEYS[2], string.format("%d %s", request.seq, outcome), "PX",
+    string.format("%d", life)
+end
+
+function receipt.keep(request, now, cursor)
+  plan.add(set_command(request, now, cursor))
+end
+
+function receipt.keep_refusal(request, now)
+  redis.pcall(set_command(request, now, string.format("!%d", request.attempt)))
 end
 
 -- The receipt is written again so that a WAIT behind this script covers the first commit.
@@ -34,9 +43,10 @@ function receipt.find(request, now)
   if stored then
     local seq, cursor = string.match(stored, "^(%d+) (.+)$")
     seq = tonumber(seq)
-    if seq == request.seq then
+    local refused = tonumber(string.match(cursor, "^!(%d+)"))
+    if seq == request.seq and not refused then
       return receipt.repeated(request, now, cursor)
-    elseif seq > request.seq then
+    elseif seq > request.seq or seq == request.seq and refused > (request.attempt or 0) then
       verdict.refuse("superseded")
     end
   end

@@ -39,14 +39,20 @@ end
 -- Runs a write script. Unless the write has already applied: `load` loads the head, the guards
 -- are checked, and `decide` plans the writes and returns the reply.
 function write.run(load, decide)
-  return plan.run(function()
+  local is_new
+  local reply = plan.run(function()
     local repeated = receipt.find(request, now)
     if repeated then
       return repeated
     end
+    is_new = true
     load()
     return check_guards() or decide()
   end)
+  if is_new and request.attempt and reply[1] ~= "ok" and reply[1] ~= "repeat" then
+    receipt.keep_refusal(request, now)
+  end
+  return reply
 end
 
 -- The reply to a request that asks for nothing.

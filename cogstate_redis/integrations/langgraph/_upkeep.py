@@ -149,4 +149,4 @@ def copy_thread(source: Target, copy: Target) -> Op[None]:
         raise InvalidInput(f"{source.label} has nothing to copy")
     request = {"settings": {**image.settings, **copy.settings}}
     # Not `copies.fork`, which would repeat a small thread's payloads in the copy's change log.
-    yield from copies._install(copy, image, request, 1, b"", UNGUARDED, [b"copy"])
+    yield from copies.install(copy, image, request, 1, b"", UNGUARDED, [b"copy"])
