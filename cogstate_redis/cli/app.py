@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-import importlib
-import importlib.util
 import io
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import typer
 
@@ -21,16 +19,19 @@ from cogstate_redis.cli.common import (
     Url,
     print_error,
 )
+from cogstate_redis.cli.demo_command import demo
 from cogstate_redis.cli.diff_command import diff
 from cogstate_redis.cli.doctor_command import doctor
 from cogstate_redis.cli.fork_command import fork
 from cogstate_redis.cli.log_command import log
 from cogstate_redis.cli.ls_command import ls
+from cogstate_redis.cli.mcp_command import mcp
 from cogstate_redis.cli.rm_command import rm
 from cogstate_redis.cli.show_command import show
 from cogstate_redis.cli.thinking_command import thinking
 from cogstate_redis.cli.transfer.export_command import export
 from cogstate_redis.cli.transfer.import_command import import_
+from cogstate_redis.cli.watch_command import watch
 
 _INTERRUPTED = 130
 
@@ -54,12 +55,24 @@ def root(
         print(context.get_help())
 
 
-for _command in (ls, show, log, diff, thinking, apply, fork, rm, import_, export, doctor):
+_COMMANDS: list[Callable[..., None]] = [
+    ls,
+    show,
+    log,
+    diff,
+    thinking,
+    apply,
+    fork,
+    rm,
+    import_,
+    export,
+    doctor,
+    watch,
+    demo,
+    mcp,
+]
+for _command in _COMMANDS:
     app.command(_command.__name__.rstrip("_"))(_command)
-
-for _name in ("watch", "demo", "mcp"):
-    if importlib.util.find_spec(_module := f"cogstate_redis.cli.{_name}_command"):
-        app.command(_name)(getattr(importlib.import_module(_module), _name))
 
 
 def _run(arguments: Sequence[str] | None) -> int:

@@ -105,11 +105,6 @@ def handle_of(store: Store, kind: Kind, id: str) -> AnyHandle:
     )
 
 
-def version_of(handle: AnyHandle) -> int:
-    """The object's current version: 0 if there is no such object."""
-    return handle.info().version
-
-
 def _exists(handle: AnyHandle) -> bool:
     info = handle.info()
     return info.version > 0 or info.problem is not None

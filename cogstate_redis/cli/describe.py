@@ -69,6 +69,13 @@ def _brief(text: str) -> str:
     return line if len(line) <= _BRIEF else f"{line[: _BRIEF - 3]}..."
 
 
+def entry_in_words(entry: dict[str, Any]) -> str:
+    """A thinking entry's kind, subject and main text, on one short line."""
+    subject = entry.get("qname") or entry.get("name")
+    text = entry.get("summary") or entry.get("question") or entry.get("tried") or ""
+    return _brief(f"{entry.get('kind')} {subject}: {text}")
+
+
 def operation_in_words(step: Operation, *, of_messages: bool) -> str:
     """One step of a change, on one short line."""
     if step.action == "set":

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import Annotated
 
 import typer
@@ -24,7 +24,7 @@ from cogstate_redis.cli.common import (
     open_store,
     resolve,
 )
-from cogstate_redis.cli.describe import operation_in_words
+from cogstate_redis.cli.describe import entry_in_words, operation_in_words
 from cogstate_redis.cli.output import Printer, local_time, note, print_json
 
 # A follower rides through a restart or a failover of this many seconds.
@@ -45,13 +45,18 @@ def _changes(
     yield from handle.watch(start, idle_timeout=None if follow else 0)
 
 
-def _lines(change: Change, kind: Kind) -> Iterable[str]:
+def _lines(change: Change, kind: Kind) -> Iterator[str]:
     if change.deleted:
-        return ["deleted"]
-    if not change.update:
-        return ["created" if change.version == 1 else "no value changed"]
-    is_chat = kind is Kind.CONVERSATION
-    return (operation_in_words(step, of_messages=is_chat) for step in change.update)
+        yield "deleted"
+    elif not change.update:
+        yield "created" if change.version == 1 else "no value changed"
+    for step in change.update:
+        if kind is not Kind.THINKING:
+            yield operation_in_words(step, of_messages=kind is Kind.CONVERSATION)
+        elif step.action == "remove":
+            yield from (f"retired {entry_id}" for entry_id in step.value)
+        else:
+            yield from map(entry_in_words, step.value.values())
 
 
 def log(

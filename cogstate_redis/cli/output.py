@@ -8,7 +8,7 @@ import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import datetime
-from typing import Any
+from typing import IO, Any
 
 import orjson
 
@@ -31,9 +31,16 @@ def canonical(value: Any) -> bytes:
     return orjson.dumps(value, option=orjson.OPT_SORT_KEYS)
 
 
+def write_all(file: IO[bytes], data: bytes) -> None:
+    """Writes every byte or raises. An unbuffered stream may take only a part at a time."""
+    rest = memoryview(data)
+    while rest:
+        rest = rest[file.write(rest) :]
+
+
 def print_json(value: Any, *, indent: bool = True) -> None:
     """Writes JSON to standard output, as UTF-8 whatever the locale."""
-    sys.stdout.buffer.write(json_bytes(value, indent=indent))
+    write_all(sys.stdout.buffer, json_bytes(value, indent=indent))
     sys.stdout.buffer.flush()
 
 
@@ -86,7 +93,7 @@ class Printer:
         for number, part in enumerate(shown(text, multiline=True).wrap(self._console, room)):
             part.rstrip()
             line.append(f"\n{indent}" if number or overlong else "").append(part)
-        self._console.print(line, soft_wrap=True)
+        self._console.print(line, overflow="fold")
 
     def table(self, headers: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
         """Aligned columns. In a pipe each row is one line, however long."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import math
+import re
 from collections import Counter
 from dataclasses import dataclass
 from decimal import Decimal, InvalidOperation
@@ -14,6 +15,8 @@ Path = tuple[str | int, ...]
 _SMALLEST_INT, _LARGEST_INT = -(2**63), 2**64 - 1
 # Every decimal of up to 15 digits survives the trip through a double.
 _SAFE_DIGITS = 15
+_SURROGATE = re.compile("[\ud800-\udfff]")
+_ESCAPED_SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
 
 
 @dataclass(frozen=True)
@@ -37,10 +40,10 @@ def _fits_a_double(text: str, number: float) -> bool:
 
 
 class ExactDecoder:
-    """Decodes one value at a time. After each, `flawed` says whether it holds a `Flaw`."""
+    """Decodes one value at a time. After each, `suspect` says whether to ask `first_flaw`."""
 
     def __init__(self) -> None:
-        self.flawed = False
+        self.suspect = False
         self._decoder = json.JSONDecoder(
             object_pairs_hook=self._object,
             parse_int=self._integer,
@@ -50,11 +53,14 @@ class ExactDecoder:
 
     def decode(self, text: str, start: int) -> tuple[Any, int]:
         """The value that begins at `start`, and where it ends."""
-        self.flawed = False
-        return self._decoder.raw_decode(text, start)
+        self.suspect = False
+        value, end = self._decoder.raw_decode(text, start)
+        if _ESCAPED_SURROGATE.search(text, start, end):
+            self.suspect = True
+        return value, end
 
     def _flaw(self, reason: str, key: str | None = None) -> Flaw:
-        self.flawed = True
+        self.suspect = True
         return Flaw(reason, key)
 
     def _object(self, pairs: list[tuple[str, Any]]) -> dict[str, Any] | Flaw:
@@ -77,13 +83,16 @@ class ExactDecoder:
         return self._flaw(f"{text:.40} would be stored as {number}: round it, or put it in quotes")
 
 
-def first_flaw(value: Any) -> tuple[Path, str]:
-    """The path and the reason of the first `Flaw` in a value that has one."""
+def first_flaw(value: Any) -> tuple[Path, str] | None:
+    """The path and the reason of the first thing in a value that cannot be kept exactly."""
     waiting: list[tuple[Path, Any]] = [((), value)]
-    while True:
+    while waiting:
         path, found = waiting.pop()
+        if any(isinstance(text, str) and _SURROGATE.search(text) for text in (found, *path[-1:])):
+            return path, "this text has half of a surrogate pair, which is not valid Unicode"
         if isinstance(found, Flaw):
             return (path if found.key is None else (*path, found.key)), found.reason
         if isinstance(found, dict | list):
             steps = found.items() if isinstance(found, dict) else enumerate(found)
             waiting += reversed([((*path, step), item) for step, item in steps])
+    return None

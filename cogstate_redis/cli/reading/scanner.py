@@ -70,8 +70,8 @@ class Scanner:
                 raise self._error("this record is nested too deeply", self._at) from None
             self._fill()
         record = Record(value, self._name, self._line, self._text[self._at : end], array)
-        if self._json.flawed:
-            raise record.bad_field(*first_flaw(value))
+        if self._json.suspect and (flaw := first_flaw(value)):
+            raise record.bad_field(*flaw)
         self._advance(end)
         return record
 

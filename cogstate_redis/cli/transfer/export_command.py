@@ -21,7 +21,7 @@ from cogstate_redis.cli.common import (
     open_store,
     resolve,
 )
-from cogstate_redis.cli.output import counted, json_bytes, note, progress
+from cogstate_redis.cli.output import counted, json_bytes, note, progress, write_all
 from cogstate_redis.cli.transfer.destination import open_destination
 from cogstate_redis.cli.transfer.transcripts import flattened
 
@@ -97,7 +97,7 @@ def export(
         written = 0
         with open_destination(output, overwrite) as file, bar as advance:
             for record in records:
-                file.write(json_bytes(record, indent=shape is Shape.MESSAGES))
+                write_all(file, json_bytes(record, indent=shape is Shape.MESSAGES))
                 written += 1
                 advance(1)
     if output != "-" or not written:
