@@ -3,7 +3,7 @@
 --
 -- KEYS and ARGV 1 to 4: see lib/write.lua. lib/checkpoint_thread.lua has the names and rows.
 -- ARGV  5  distinct "c", "w" or "g" names, one a line. Those that are gone are passed over.
--- Reply {"ok" | "repeat", cursor, server time}, or a refusal
+-- Reply {"ok" | "repeat" | "nothing", cursor, time}, or a refusal
 local text = require("lib.text")
 local write = require("lib.write")
 local thread = require("lib.checkpoint_thread")

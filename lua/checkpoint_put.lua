@@ -7,7 +7,7 @@
 --       7  the names of its values, one a line; a leading "?" means "if it is stored"
 --       8  the values to store: names and payloads on alternate lines
 --       9  what it adds to transcripts: see lib/checkpoint_transcript.lua
--- Reply {"ok" | "repeat", cursor, server time}; {"absent", names} for values that are neither
+-- Reply {"ok" | "repeat" | "nothing", cursor, time}; {"absent", names} for values that are neither
 --       stored nor sent; {"transcript_short" | "transcript_taken", name, entry}; or a refusal
 local verdict = require("lib.verdict")
 local text = require("lib.text")

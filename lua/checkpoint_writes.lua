@@ -4,7 +4,7 @@
 -- KEYS and ARGV 1 to 4: see lib/write.lua. lib/checkpoint_thread.lua has the names and rows.
 -- ARGV  5  distinct names and their rows, on alternate lines. A write with a negative number
 --          (an error, an interrupt) replaces the stored one; of any other, the first stays.
--- Reply {"ok" | "repeat", cursor, server time}, or a refusal
+-- Reply {"ok" | "repeat" | "nothing", cursor, time}, or a refusal
 local text = require("lib.text")
 local write = require("lib.write")
 local thread = require("lib.checkpoint_thread")

@@ -5,8 +5,8 @@
 -- ARGV  5    "" or the writer's fields: per field a line "<name> <rule> <n>", then the n lines
 --            of its default
 --       6..  triples of field, verb (apply, replace, remove, pop) and lines of JSON. No pair of
---            field and verb may appear twice.
--- Reply {"ok" | "repeat", cursor, server time}, or a refusal
+--            field and verb may appear twice, and a pop comes alone.
+-- Reply {"ok" | "repeat" | "nothing", cursor, server time, a popped message}, or a refusal
 local quickly = require("lib.quick")
 if quickly then
   return quickly
@@ -36,15 +36,15 @@ local function register()
   local lines, at, added, by_name = text.split(ARGV[5], "\n"), 1, {}, {}
   while lines[at] do
     local name, rule, count = string.match(lines[at], "^([^ ]+) ([^ ]+) (%d+)$")
-    local mark = verdict.read("HGET", head.key, "m:" .. name)
-    if not mark then
+    local stored = field.load(name)
+    if not stored then
       local f = field.new(name, rule)
       field.check_size(f)
       f.unwritten = text.slice(lines, at + 1, at + count)
       change.log("init", f, RULES[f.kind].initialize(f, f.unwritten), '"' .. rule .. '"', "null")
       added[#added + 1], by_name[name] = f, f
-    elseif field.parse(name, mark).rule ~= rule then
-      verdict.refuse("schema", name, field.parse(name, mark).rule, rule)
+    elseif stored.rule ~= rule then
+      verdict.refuse("schema", name, stored.rule, rule)
     end
     at = at + count + 1
   end
@@ -65,8 +65,8 @@ local function check_base(base)
     end
   end
   for _, name in ipairs(base.unchanged) do
-    local mark = verdict.read("HGET", head.key, "m:" .. name)
-    if mark and tonumber(field.parse(name, mark).changed) > version then
+    local stored = field.load(name)
+    if stored and tonumber(stored.changed) > version then
       verdict.refuse("overwritten", name)
     end
   end
@@ -105,7 +105,12 @@ local function decide()
     end
     RULES[f.kind].resolve(f, asked[name], request.base)
   end
-  return write.finish(change.close())
+  if asked[names[1]].pop and not sequence.popped then
+    return write.nothing()
+  end
+  local reply = write.finish(change.close())
+  reply[4] = sequence.popped
+  return reply
 end
 
 return write.run(load, decide)

@@ -48,33 +48,32 @@ end
 return verdict.check(function()
   head.load()
   head.check_whole()
-  local wanted = {}
-  for _, name in ipairs(request.fields or {}) do
-    wanted[name] = true
-  end
+  local changes = request.since and changes_since(request.since)
+  local declared, fields, checked = head.declared(), {}, {}
   if not request.fields then
     head.data_keys()
   end
-
-  local changes = request.since and changes_since(request.since)
-  local declared, fields = head.declared(), {}
-  for _, name in ipairs(head.registry("fields")) do
-    local is_wanted = wanted[name] or not request.fields
-    if is_wanted or declared[head.field_key(name)] then
-      local f = field.parse(name, verdict.read("HGET", head.key, "m:" .. name))
+  for _, name in ipairs(request.fields or head.registry("fields")) do
+    local f = field.load(name)
+    if f then
+      local lines, summary
       -- Under another rule the key may be undeclared; the client reports the mismatch.
-      local readable = not f.key or declared[f.key]
-      if readable then
+      if not f.key or declared[f.key] then
         field.check_size(f)
-      end
-      if is_wanted then
-        local lines, summary
-        if readable and not changes then
+        if not changes then
           lines, summary = content(f)
         end
-        f.value = nil
-        fields[#fields + 1] = { name, field.mark(f), lines or {}, summary or "" }
       end
+      checked[name], f.value = true, nil
+      fields[#fields + 1] = { name, field.mark(f), lines or {}, summary or "" }
+    end
+  end
+  local prefix = head.field_key("")
+  for _, key in ipairs(KEYS) do
+    local name = string.sub(key, 1, #prefix) == prefix and string.sub(key, #prefix + 1)
+    local unread = name and not checked[name] and field.load(name)
+    if unread then
+      field.check_size(unread)
     end
   end
 

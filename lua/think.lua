@@ -5,7 +5,7 @@
 -- ARGV  5  the ids to forget, one a line
 --       6  the entries to record, one a line: id, kind, body and members, joined by tabs
 --       No id may appear twice.
--- Reply {"ok" | "repeat", cursor, server time}, or a refusal
+-- Reply {"ok" | "repeat" | "nothing", cursor, server time}, or a refusal
 local text = require("lib.text")
 local plan = require("lib.plan")
 local head = require("lib.head")

@@ -17,7 +17,9 @@ def seconds(value: object, name: str, *, zero: bool = False) -> float:
         or (value == 0 and not zero)
     ):
         bound = "from 0 up" if zero else "above 0"
-        raise InvalidInput(f"{name} must be a finite number of seconds {bound}, not {value!r:.60}")
+        raise InvalidInput(
+            f"{name} must be a number of seconds {bound}, at most 100 years, not {value!r:.60}"
+        )
     return value
 
 

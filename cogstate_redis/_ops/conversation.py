@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import time
 from collections.abc import Callable, Generator, Iterable, Sequence
 from typing import Any, NamedTuple, TypeVar
 
@@ -29,13 +28,13 @@ from cogstate_redis._model.window import (
     whole_tokens,
 )
 from cogstate_redis._ops import arguments, read, state
-from cogstate_redis._ops.retry import Backoff
 from cogstate_redis._ops.session import Target
 from cogstate_redis._ops.write import Guards
 from cogstate_redis.errors import HistoryTrimmed, InvalidInput, VersionConflict
 
 T = TypeVar("T")
 _FIRST_TAIL = 32
+_CAREFUL_POPS = 4
 
 
 def text(value: object, name: str) -> str:
@@ -235,35 +234,38 @@ def _popped_by(target: Target, commit: Commit) -> Op[Message]:
         if str(entry.position) == commit.cursor and (old := entry.overwritten(entry.change())):
             return _decoded(target, [orjson.dumps(old[0][0])])[0]
     raise HistoryTrimmed(
-        f"{target.label}: this key= already popped a message, in version {commit.version}, "
-        "and that change is no longer kept"
+        f"{target.label}: this pop removed a message in version {commit.version}, but that "
+        "change is no longer kept, so the message cannot be returned"
     )
 
 
 def pop(target: Target, guards: Guards) -> Op[Message | None]:
     """Reads the last message and removes it if it is still last.
 
-    A receipt holds no content, so a resent pop could not learn from it what it had removed.
+    A receipt holds no content, so a resent pop could not learn from it what it had removed. Busy
+    appenders would starve that, so the last try takes whatever is last, and relies on the log.
     """
-    backoff = Backoff(time.monotonic() + target.session.deadline, longest=0.02)
-    content = [b"pop"]
-    while True:
-        if first := (yield from state.earlier_commit(target, guards, content)):
-            return (yield from _popped_by(target, first))
+    content, intents = [b"pop"], [Intent("messages", "pop", [])]
+    if first := (yield from state.earlier_commit(target, guards, content)):
+        return (yield from _popped_by(target, first))
+    for _ in range(_CAREFUL_POPS):
         image = yield from read.fetch(target, fields=["messages"], tail=1)
         field = image.fields.get("messages")
         if not field or not field.lines:
             return None
         base = {"cursor": str(image.position), "unchanged": ["messages"]}
-        intents = [Intent("messages", "pop", [])]
         write = state.prepare(target, intents, guards, base=base, content=content)
         try:
             commit = yield from write.run()
         except VersionConflict:
-            if (yield from backoff.pause()):
-                continue
-            raise
+            continue
         if write.repeated and guards.key:
             # Another worker may have used the same key since we looked.
             return (yield from _popped_by(target, commit))
         return _decoded(target, field.lines)[0]
+
+    write = state.prepare(target, intents, guards, content=content)
+    commit = yield from write.run()
+    if write.repeated:
+        return (yield from _popped_by(target, commit))
+    return next(iter(_decoded(target, write.reply[3:])), None)

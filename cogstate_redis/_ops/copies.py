@@ -15,6 +15,7 @@ from cogstate_redis._model.snapshot import Column
 from cogstate_redis._ops import read
 from cogstate_redis._ops.retry import ask, logger
 from cogstate_redis._ops.session import Session, Target
+from cogstate_redis._ops.watch import describe
 from cogstate_redis._ops.write import UNGUARDED, Guards, Write, delete
 from cogstate_redis._wire import backup
 from cogstate_redis._wire.image import Image, StoredField, has_own_key, is_paired
@@ -145,7 +146,7 @@ def restore(session: Session, record: object, overwrite: bool, dry_run: bool) ->
     parts = [name for name, field in image.fields.items() if has_own_key(field.rule)]
     target, wanted = Target(session, kind, id, parts=parts), image.position
     try:
-        found = (yield from read.fetch(target, fields=[])).position
+        found = (yield from describe(target, check_fields=True)).position
     except Corrupted:
         if not overwrite:
             raise

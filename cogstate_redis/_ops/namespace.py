@@ -27,7 +27,7 @@ def objects(session: Session) -> Op[list[Target]]:
 
 def info(target: Target) -> Op[ObjectInfo]:
     try:
-        found = yield from describe(target)
+        found = yield from describe(target, check_fields=True)
     except (Corrupted, SchemaMismatch) as error:
         return ObjectInfo(target.kind, target.id, problem=str(error))
     if not (version := found.position.version):

@@ -20,8 +20,9 @@ _PAGE = 500
 _UNKNOWN = ""
 
 
-def describe(target: Target) -> Op[log.Standing]:
-    return log.standing_of((yield from query(target, "describe", (), target.keys.tombstone())))
+def describe(target: Target, *, check_fields: bool = False) -> Op[log.Standing]:
+    args = [b"1"] if check_fields else []
+    return log.standing_of((yield from query(target, "describe", args, target.keys.tombstone())))
 
 
 class Watcher:

@@ -39,8 +39,7 @@ _LAST_ATTEMPT = 2**31
 class Write:
     """One write. `content` is what a repeated key must match; by default, the arguments."""
 
-    # Whether the commit was made earlier, by a resend or under the same key.
-    repeated = False
+    reply: list[Any]
     # All the data keys that a commit needs, if the object has no expiry to renew.
     touched_keys: list[bytes]
     _maybe_applied = False
@@ -69,6 +68,11 @@ class Write:
             request.setdefault("settings", target.settings)
         if guards != UNGUARDED:
             self._add_guards(guards)
+
+    @property
+    def repeated(self) -> bool:
+        """Whether the commit was made earlier, by a resend or under the same key."""
+        return bool(self.reply[0] == b"repeat")
 
     def _add_guards(self, guards: Guards) -> None:
         target, request = self._target, self._request
@@ -132,12 +136,12 @@ class Write:
             if durability:
                 reply, confirmation = reply
             verdict = reply[0]
-            if verdict != b"ok" and verdict != b"repeat":
+            if verdict not in (b"ok", b"repeat", b"nothing"):
                 yield from self._amend(reply)
                 continue
             if reply[2] != guess:
                 session.learn_time(reply[2])
-            self.repeated = verdict == b"repeat"
+            self.reply = reply
             commit = commit_at(reply[1])
             target.registered = commit.version > 0
             if durability and not (yield from self._is_durable(commit, confirmation)):
@@ -213,6 +217,8 @@ class Write:
         """False when the wait was cut off and the write should be sent again."""
         durability, cause = self._target.session.durability, None
         assert durability
+        if self.reply[0] == b"nothing":
+            return True
         if type(confirmation) is Fault:
             self._maybe_applied = True
             if (yield from self._may_retry(confirmation)):

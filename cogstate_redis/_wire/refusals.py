@@ -63,8 +63,8 @@ _ADVICE = {
     Trouble.TRANSIENT: "cannot reach Redis at {address} ({detail}): "
     "check the address and the server",
     Trouble.AUTH: "Redis at {address} refused the login ({detail}): check the credentials",
-    Trouble.DENIED: "Redis at {address} denied the call ({detail}): store.check() lists what the "
-    "user's ACL lacks",
+    Trouble.DENIED: "Redis at {address} denied the call ({detail}): grant it in the user's "
+    "ACL. Once connected, store.check() lists all that is missing",
     Trouble.FULL: "Redis at {address} is out of memory ({detail}): delete objects or raise "
     "maxmemory. Reads and deletes still work",
     Trouble.WRONG_TYPE: "one of its keys holds the wrong type ({detail}): restore or delete it",

@@ -24,6 +24,12 @@ function field.parse(name, mark)
   }
 end
 
+-- Returns nil for a field that is not registered.
+function field.load(name)
+  local mark = verdict.read("HGET", head.key, "m:" .. name)
+  return mark and field.parse(name, mark) or nil
+end
+
 function field.new(name, rule)
   return field.parse(name, rule .. " 0 0 0 0 0")
 end

@@ -99,6 +99,7 @@ local function pop(f)
     f.length = f.length - 1
     f.pinned = f.length > 0 and f.pinned or "0"
     plan.add("XDEL", f.key, entry[1])
+    sequence.popped = entry[2][2]
     change.log("pop", f, "null", "1", "[" .. entry[2][2] .. "]")
   end
 end

@@ -57,7 +57,7 @@ end
 
 -- The reply to a request that asks for nothing.
 function write.nothing()
-  return { "ok", head.cursor(), now }
+  return { "nothing", head.cursor(), now }
 end
 
 -- An ACL without channel rights must not fail a write that has already happened.
