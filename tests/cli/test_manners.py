@@ -96,7 +96,9 @@ def test_a_terminal_gets_colour_wrapping_and_a_bar(cli, mind, monkeypatch):
 
 
 @pytest.mark.parametrize("command", ["show", "export"])
-def test_a_closed_pipe_is_quiet(cli, mind, command):
+def test_a_closed_pipe_is_quiet(cli, mind, monkeypatch, command):
+    # An unbuffered stream takes part of a long record without an error.
+    monkeypatch.setenv("PYTHONUNBUFFERED", "1" if command == "export" else "")
     mind.conversation("chat").append(*[{"role": "user", "content": "x" * 1000}] * 500)
     with cli.process(command, "chat") as process:
         assert process.stdout.read(10)

@@ -82,7 +82,14 @@ class Scanner:
         if in_string or not self._text[error.pos :].strip():
             raise self._invalid("the file ends inside the record that starts here")
         near = self._text[error.pos : error.pos + 20].partition("\n")[0]
-        reason = error.msg[0].lower() + error.msg[1:].removesuffix(" at")
+        if near.startswith(("//", "/*", "#")):
+            reason = "JSON has no comments: remove the one"
+        elif near.startswith("```"):
+            reason = "remove the Markdown fence"
+        elif near.startswith(("}", "]")) and self._text[: error.pos].rstrip().endswith(","):
+            reason = "remove the comma before the closing bracket"
+        else:
+            reason = error.msg[0].lower() + error.msg[1:].removesuffix(" at")
         reason += f" at {near!r}" if near else " at the end of the line"
         if "\n" in self._text[self._at : error.pos]:
             reason += f", in the record that starts on line {self._line}"
