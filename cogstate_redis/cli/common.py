@@ -116,7 +116,11 @@ def resolve(store: Store, id: str, kind: Kind | None = None) -> tuple[Kind, AnyH
     found = [each for each in kinds if _exists(handle_of(store, each, id))]
     if not found:
         wanted = kind or "state, conversation or thinking"
-        raise CommandError(f"no {wanted} {id!r} in namespace {store.namespace!r}: see cogstate ls")
+        # Only a scan could tell whether the id is a checkpoint's.
+        aside = "" if kind else " (a checkpoint can only be listed and backed up)"
+        raise CommandError(
+            f"no {wanted} {id!r} in namespace {store.namespace!r}: see cogstate ls{aside}"
+        )
     if len(found) > 1:
         choices = " or ".join(f"--kind {each}" for each in found)
         raise CommandError(f"several objects have the id {id!r}: add {choices}")
