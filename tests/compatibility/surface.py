@@ -1,0 +1,93 @@
+"""Lists the public API, one fact a line. `python -m tests.compatibility.surface` prints it."""
+
+import enum
+import importlib
+import inspect
+import sys
+from dataclasses import fields, is_dataclass
+
+import typer.main
+from pydantic import BaseModel
+
+from cogstate_redis.cli.app import app
+
+MODULES = [
+    "cogstate_redis",
+    "cogstate_redis.testing",
+    "cogstate_redis.integrations.openai_agents",
+    "cogstate_redis.integrations.langgraph",
+]
+# Users get these from a call, so their constructors are not part of the API.
+HANDED_OUT = ("Handle", "Lease", "Batch", "Subscription", "Snapshot", "Change")
+PROTOCOLS = {"__enter__", "__aenter__", "__iter__", "__aiter__", "__getitem__"}
+
+
+def exported():
+    for module in map(importlib.import_module, MODULES):
+        for name in module.__all__:
+            yield f"{module.__name__}.{name}".removeprefix("cogstate_redis."), getattr(module, name)
+
+
+def members(cls):
+    """The public methods and properties that the class gets from this project."""
+    found = {}
+    for base in reversed(cls.__mro__):
+        if base.__module__.startswith("cogstate_redis"):
+            for name, member in vars(base).items():
+                member = member.__func__ if isinstance(member, classmethod) else member
+                is_public = not name.startswith(("_", "model_")) or name in PROTOCOLS
+                if is_public and (inspect.isfunction(member) or isinstance(member, property)):
+                    found[name] = member
+    return found
+
+
+def _call(path, function):
+    """A line for each parameter, so that adding one changes no line that is already pinned."""
+    yield f"{path}() {'awaited' if inspect.iscoroutinefunction(function) else 'called'}"
+    parameters = inspect.signature(function).parameters.values()
+    for index, parameter in enumerate(p for p in parameters if p.name not in ("self", "cls")):
+        place = "" if parameter.kind is parameter.KEYWORD_ONLY else f" at {index}"
+        default = "required" if parameter.default is parameter.empty else repr(parameter.default)
+        yield f"{path}({parameter.name}) {parameter.kind.name.lower()}{place}, {default}"
+
+
+def _class(path, cls):
+    if issubclass(cls, Exception):
+        yield from (f"{path} is a {base.__name__}" for base in cls.__mro__[1:-3])
+    elif issubclass(cls, enum.Enum):
+        yield from (f"{path}.{member.name} = {member.value!r}" for member in cls)
+    elif issubclass(cls, BaseModel):
+        for name, field in cls.model_fields.items():
+            yield f"{path}.{name} {'required' if field.is_required() else 'optional'} field"
+    elif not path.endswith((*HANDED_OUT, "Access")):
+        yield from _call(path, cls.__init__)
+    if is_dataclass(cls):
+        yield from (f"{path}.{f.name} field" for f in fields(cls) if not f.name.startswith("_"))
+    for name, member in members(cls).items():
+        if isinstance(member, property):
+            yield f"{path}.{name} property"
+        else:
+            yield from _call(f"{path}.{name}", member)
+
+
+def _commands():
+    group = typer.main.get_command(app)
+    for name, command in group.commands.items():
+        yield f"cogstate {name}"
+        for parameter in command.params:
+            yield from (f"cogstate {name} {option}" for option in parameter.opts)
+
+
+def surface():
+    lines = list(_commands())
+    for path, thing in exported():
+        lines.append(path)
+        if inspect.isclass(thing):
+            lines += _class(path, thing)
+        elif inspect.isfunction(thing):
+            lines += _call(path, thing)
+    return sorted(lines)
+
+
+if __name__ == "__main__":
+    sys.stdout.write("\n".join(surface()) + "\n")
