@@ -217,6 +217,17 @@ def test_each_pop_removes_one_message_although_replies_are_lost(open_at, proxy, 
     assert (dicts(chat.messages()), chat.get().version) == (messages[:2], 7)
 
 
+def test_a_pop_that_lost_its_races_still_removes_one_message(open_at, proxy, monkeypatch):
+    monkeypatch.setattr("cogstate_redis._ops.conversation._CAREFUL_POPS", 0)
+    chat = open_at(proxy.url).conversation("it")
+    messages = [user(number) for number in range(5)]
+    chat.append(*messages)
+    assert chat.pop().to_dict() == messages[4]
+    proxy.drop_replies(times=1)
+    assert dicts(iter(chat.pop, None)) == messages[3::-1]
+    assert (proxy.dropped, chat.get().version) == (1, 6)
+
+
 def test_a_late_pop_takes_no_second_message(open_at, proxy):
     chat = open_at(proxy.url).conversation("it")
     chat.append(user("a"), user("b"))

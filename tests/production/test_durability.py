@@ -69,6 +69,15 @@ def test_a_resent_commit_waits_too(open_at, replicated, lost):
         assert (caught.value.commit.version, board(store).read("hits")) == (2, 2)
 
 
+def test_not_durable_names_only_a_commit_that_the_call_made(open_at, server):
+    open_at(server.url).state("it").apply({"input": "someone else's"})
+    state = open_at(server.url, wait_replicas=1, wait_timeout=0.02).state("it")
+    assert state.apply({}).version == 1
+    with pytest.raises(NotDurable) as caught:
+        state.transact(lambda value: {"input": "mine"}, key="k")
+    assert (caught.value.commit.version, state.read("input")) == (2, "mine")
+
+
 def test_a_cluster_waits_on_the_objects_master(open_at, cluster):
     with pytest.raises(NotDurable, match="0 of 1 replicas"):
         board(open_at(cluster.url, wait_replicas=1, wait_timeout=0.01)).apply({"hits": 1})
