@@ -121,6 +121,8 @@ class Reshard(Scenario):
         source = self.cluster.master_of(name)
         target = self.random.choice([node for node in self.cluster.nodes if node is not source])
         migration = self.cluster.begin_migration(name, target)
+        # Until a key has moved, the old master still runs scripts, under stricter rules.
+        time.sleep(self.random.uniform(0, 0.1))
         while migration.move_keys(self.random.randint(1, 40)):
             time.sleep(self.random.uniform(0, 0.01))
         migration.finish()

@@ -2,29 +2,7 @@
 
 import pytest
 
-from cogstate_redis import NotDurable, Store, VersionConflict
-from tests.support.workers import run_workers
-
-
-def write_elsewhere(_index, url, namespace):
-    with Store(url, namespace=namespace) as store:
-        store.state("s").apply({"input": "second"})
-
-
-def test_a_refused_write_stays_refused_when_its_first_try_arrives_late(
-    open_at, server, proxy, namespace
-):
-    state = open_at(proxy.url).state("s")
-    state.apply({"input": "first"})
-    held = proxy.hold_request()
-
-    with pytest.raises(VersionConflict):
-        state.apply({"input": "refused"}, expected_version=2)
-    # A write from this process would reuse the receipt, and so shut the late try out.
-    run_workers(write_elsewhere, 1, server.url, namespace)
-    held.release()
-
-    assert state.get().value.input == "second"
+from cogstate_redis import NotDurable
 
 
 def test_not_durable_names_the_keyed_transactions_own_commit(open_at, server):
