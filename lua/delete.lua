@@ -5,6 +5,7 @@
 -- change: "<last cursor> <the deletion's cursor> <time ms> <author>".
 --
 -- KEYS and ARGV 1 to 4: see lib/write.lua
+-- The request has `blind` set if the client knows none of the fields.
 -- ARGV  5  the tombstone's life in milliseconds
 -- Reply {"ok" | "repeat", cursor, server time}, or a refusal
 local verdict = require("lib.verdict")
@@ -35,7 +36,8 @@ local function decide()
   local doomed = { head.log, head.key .. ":keys" }
   if head.exists then
     doomed = head.data_keys()
-  elseif not request.swept and verdict.read("EXISTS", head.key, head.log) > 0 then
+  elseif not request.swept
+    and (request.blind or verdict.read("EXISTS", head.key, head.log) > 0) then
     -- The registry is lost, so only the client can find the fields' keys.
     verdict.refuse("sweep")
   end
@@ -49,7 +51,7 @@ local function decide()
 
   if head.exists then
     local last = head.cursor()
-    head.version, head.commit = head.version + 1, request.commit
+    head.version, head.commit = head.version + 1, "0"
     plan.add("SET", head.key .. ":gone",
       string.format("%s %s %d ", last, head.cursor(), write.now) .. ARGV[2], "PX", ARGV[5])
     plan.after = function()

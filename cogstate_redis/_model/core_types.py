@@ -35,6 +35,7 @@ class CoreTypes:
 
     def __init__(self, model: type[BaseModel]) -> None:
         root: Any = model.__pydantic_core_schema__
+        self._has_sets = _mentions_a_set(root)
         self._definitions = {node["ref"]: node for node in root.get("definitions", ())}
         root = self.resolve(root["schema"] if root["type"] == "definitions" else root)
         self._config = root.get("config")
@@ -59,7 +60,9 @@ class CoreTypes:
     def exact(self, node: Node, *, collection: bool = False) -> ExactJson:
         """An exact encoder for `node` under the model's config."""
         serializer = SchemaSerializer(self._complete(node), self._config)
-        return ExactJson(self.validator(node), serializer, collection=collection)
+        return ExactJson(
+            self.validator(node), serializer, collection=collection, has_sets=self._has_sets
+        )
 
     def _complete(self, node: Node) -> Any:
         definitions = list(self._definitions.values())
@@ -135,6 +138,18 @@ def _takes_info(node: Node) -> bool:
 def _mentions(code: Any, name: str) -> bool:
     inner = (const for const in code.co_consts if inspect.iscode(const))
     return name in code.co_names or any(_mentions(const, name) for const in inner)
+
+
+def _mentions_a_set(value: Any) -> bool:
+    if isinstance(value, dict):
+        if _is_node(value) and value["type"] in ("set", "frozenset"):
+            return True
+        value = [
+            item
+            for key, item in value.items()
+            if key not in ("default", "metadata") or _is_node(item)
+        ]
+    return isinstance(value, list | tuple) and any(map(_mentions_a_set, value))
 
 
 def _is_node(value: object) -> bool:

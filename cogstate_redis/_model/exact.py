@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 import math
 from collections.abc import Iterable
+from contextlib import suppress
 from datetime import datetime
 from typing import Any
 
@@ -25,8 +26,14 @@ class ExactJson:
     """Validates and dumps the values of one type, and reads each back to check it."""
 
     def __init__(
-        self, validator: SchemaValidator, serializer: SchemaSerializer, *, collection: bool = False
+        self,
+        validator: SchemaValidator,
+        serializer: SchemaSerializer,
+        *,
+        collection: bool = False,
+        has_sets: bool = False,
     ) -> None:
+        self._has_sets = has_sets
         self._validate = validator.validate_python
         self._parse = validator.validate_json
         self._simplify = serializer.to_python
@@ -48,6 +55,11 @@ class ExactJson:
             plain = self._simplify(
                 value, mode="json", round_trip=True, by_alias=False, warnings=False
             )
+            if self._has_sets:
+                # A set of models has no such form, since dicts do not hash. It keeps its order.
+                with suppress(TypeError):
+                    rich = self._simplify(value, round_trip=True, by_alias=False, warnings=False)
+                    _sort_sets(rich, plain)
             text = orjson.dumps(plain)
             back = self._parse(text, by_alias=False, by_name=True)
             fault = None if back == value else _difference(value, back)
@@ -61,6 +73,17 @@ class ExactJson:
         ):
             raise _refusal(where, _flaw(plain, self._max_depth) or ((), "nested too deeply"))
         return plain, text
+
+
+def _sort_sets(rich: Any, plain: Any) -> None:
+    """Orders the lists in `plain` that stand for sets, so that every process encodes them alike."""
+    if isinstance(rich, set | frozenset) and isinstance(plain, list):
+        plain.sort(key=orjson.dumps)
+    elif isinstance(rich, dict) and isinstance(plain, dict):
+        _sort_sets(list(rich.values()), list(plain.values()))
+    elif isinstance(rich, list | tuple) and isinstance(plain, list):
+        for rich_item, plain_item in zip(rich, plain, strict=False):
+            _sort_sets(rich_item, plain_item)
 
 
 def refuse_clear(value: object, where: str) -> None:

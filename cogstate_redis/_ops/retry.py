@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import logging
-import os
 import random
 import time
 from collections.abc import Sequence
@@ -20,8 +19,6 @@ logger = logging.getLogger("cogstate_redis")
 _FIRST_CONTACT_SECONDS = 2.0
 # Our own generator, which a user's random.seed() does not make the same in every worker.
 chance = random.Random()
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=chance.seed)
 
 
 class Backoff:

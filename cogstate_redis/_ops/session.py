@@ -34,6 +34,8 @@ class Durability:
     """The wait that follows each commit."""
 
     def __init__(self, replicas: int, aof: bool, timeout: float) -> None:
+        if arguments.seconds(timeout, "wait_timeout") > 3600:
+            raise InvalidInput("wait_timeout must be at most an hour")
         self.replicas, self.aof, self.timeout = replicas, aof, timeout
         counts = [b"%d" % replicas, b"%d" % arguments.milliseconds(timeout, "wait_timeout")]
         self.command = [b"WAITAOF", b"1", *counts] if aof else [b"WAIT", *counts]

@@ -34,7 +34,10 @@ def prepare(
     args: list[bytes] = []
     touched = [target.keys.log]
     items = size = 0
+    only_adds = True
     for name, verb, lines in intents:
+        if verb != "apply":
+            only_adds = False
         encoded_name, key = target.fields[name]
         joined = b"\n".join(lines)
         args += (encoded_name, verb.encode(), joined)
@@ -49,6 +52,7 @@ def prepare(
         request["base"] = base
     write = Write(target, "commit", args, guards, content=content, request=request)
     write.touched_keys = touched
+    write.only_adds = only_adds
     return write
 
 

@@ -31,11 +31,16 @@ class Lane:
 
 # By the life of their receipts, so that a brief receipt never replaces a longer one.
 _idle: defaultdict[int, list[Lane]] = defaultdict(list)
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_idle.clear)
+_pid = os.getpid()
 
 
 def take_lane(receipt_ms: int) -> Lane:
+    global _pid
+    # Not a fork hook: servers such as uWSGI fork from C, and may run none.
+    if _pid != (pid := os.getpid()):
+        _idle.clear()
+        chance.seed()
+        _pid = pid
     try:
         lane = _idle[receipt_ms].pop()
     except IndexError:

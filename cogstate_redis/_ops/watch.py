@@ -11,7 +11,7 @@ from cogstate_redis._model.change import Change
 from cogstate_redis._ops.retry import ask, query
 from cogstate_redis._ops.session import Target
 from cogstate_redis._wire import log
-from cogstate_redis._wire.cursor import UNWRITTEN, Position, check_version, parse_cursor
+from cogstate_redis._wire.cursor import DELETED, UNWRITTEN, Position, check_version, parse_cursor
 from cogstate_redis.errors import HistoryDiverged, HistoryTrimmed
 
 # A deletion does not wake a blocked XREAD, so the head is checked this often while idle.
@@ -105,7 +105,10 @@ class Watcher:
             return []
         if not head.version:
             self._ended = True
-            return self._deletion(standing.tombstone)
+            was_there_before = (
+                self._expires is not None and standing.tombstone == self._earlier_deletion
+            )
+            return self._deletion(None if was_there_before else standing.tombstone)
         if head.epoch != position.epoch:
             raise self._diverged("it was deleted and created again")
         same_commit = position.commit in (head.commit, _UNKNOWN)
@@ -116,21 +119,24 @@ class Watcher:
                 f"it was rolled back or recreated, and is at version {head.version}"
             )
         self._expires = standing.ttl is not None
+        self._earlier_deletion = standing.tombstone
         return []
 
     def _deletion(self, tombstone: log.Tombstone | None) -> list[Change]:
         position = self._position
+        if position.commit == DELETED:
+            return []
         if tombstone is None:
             if self._expires is False:
                 raise self._diverged(
                     "it is gone, though it had no TTL and no deletion is on record"
                 )
-            expired = Position(position.epoch, position.version + 1, "0")
+            expired = Position(position.epoch, position.version + 1, DELETED)
             return [Change(expired.version, str(expired), None, datetime.now(UTC), (), (), True)]
         last = tombstone.last
         if last == position:
             return [tombstone.deletion]
-        if last.epoch == position.epoch and last.version + 1 == position.version:
+        if last.epoch == position.epoch and (last.version + 1, _UNKNOWN) == position[1:]:
             return []
         if last.epoch == position.epoch and last.version > position.version:
             raise self._trimmed(f"it was deleted after version {last.version}")

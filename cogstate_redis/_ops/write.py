@@ -42,6 +42,8 @@ class Write:
     reply: list[Any]
     # All the data keys that a commit needs, if the object has no expiry to renew.
     touched_keys: list[bytes]
+    # Whether the script cannot empty a key of the object's fields.
+    only_adds = False
     _maybe_applied = False
     _lane_is_ours = True
     _resumed: tuple[ticket.Lane, int] | None = None
@@ -160,6 +162,10 @@ class Write:
                 # Fewer keys cost less, and pass through a slot's migration sooner.
                 data_keys = self.touched_keys
         declared = [keys.head, keys.receipt(self._lane.name), *data_keys, *self._more_keys]
+        if self._key or not self.only_adds:
+            # In a migrating slot, a script dies halfway if it touches a key that it has emptied.
+            # Naming a key that never exists makes Redis put it off with TRYAGAIN instead.
+            declared.append(keys.head + b":absent")
         return Request(script(self._name), declared, args, self._deadline)
 
     def _may_retry(self, fault: Fault) -> Op[bool]:
@@ -251,7 +257,9 @@ class Write:
     def _unknown(self, why: str) -> OutcomeUnknown:
         session, now = self._target.session, time.monotonic()
         if "key" in self._request:
-            safe_for = session.key_ms / 1000 - (now - self._started)
+            # A caller's key goes with its object.
+            life_ms = min(session.key_ms, self._target.settings.get("ttl") or session.key_ms)
+            safe_for = life_ms / 1000 - (now - self._started)
         else:
             safe_for = (self._request["expires"] - session.server_time(now)) / 1000
         advice = (
@@ -270,7 +278,13 @@ def delete(target: Target, guards: Guards) -> Op[Commit]:
     args = [b"%d" % target.session.receipt_ms]
     tombstone = [target.keys.tombstone()]
     commit = yield from Write(
-        target, "delete", args, guards, content=[b"delete"], more_keys=tombstone
+        target,
+        "delete",
+        args,
+        guards,
+        content=[b"delete"],
+        request={"blind": not target.parts},
+        more_keys=tombstone,
     ).run()
     target.registered = False
     return commit

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import socket
 import ssl
 from collections.abc import Callable, Sequence
@@ -31,6 +32,7 @@ class SyncLink:
     def __init__(self, target: Target, node: str) -> None:
         self.is_open = False
         self.node = node
+        self.pid = os.getpid()
         self.timeout = target.dialer_for(node).timeout
         self._target = target
         self._opening: Any = None
@@ -103,6 +105,8 @@ class SyncLink:
 
     def receive(self, wait: float) -> Any:
         """The next thing that the server pushes, or False. May raise one of `BROKEN`."""
+        if self.pid != os.getpid():
+            raise ConnectionResetError("the connection belongs to the parent process")
         while (reply := self._reader.gets()) is False and self._fill(wait):
             wait = 0.0
         return reply
@@ -123,7 +127,8 @@ class SyncLink:
     def interrupt(self) -> None:
         """Wakes the thread that is using it, which then closes it."""
         held = self._socket if self.is_open else getattr(self._opening, "_sock", None)
-        if held is not None:
+        # A shutdown in a forked child would cut off its parent too.
+        if held is not None and self.pid == os.getpid():
             with suppress(OSError):
                 # Goes beneath TLS, whose state belongs to the other thread.
                 socket.socket.shutdown(held, socket.SHUT_RDWR)

@@ -17,8 +17,6 @@ from cogstate_redis._transport.sync_link import BROKEN, SyncLink
 from cogstate_redis._transport.sync_pool import SyncPool
 from cogstate_redis._transport.target import Status, Target
 
-_wires: weakref.WeakSet[SyncWire] = weakref.WeakSet()
-
 
 class SyncWire:
     """Runs exchanges for any number of threads."""
@@ -28,7 +26,7 @@ class SyncWire:
         self._status = status
         self._pools: dict[tuple[str, Lane], SyncPool] = {}
         self._links: set[weakref.ref[SyncLink]] = set()
-        _wires.add(self)
+        self._pid = os.getpid()
 
     def exchange(
         self, node: str, commands: Sequence[Command], deadline: float, block: float, lane: Lane
@@ -36,6 +34,7 @@ class SyncWire:
         """Gives one answer for each command."""
         if self._status.closed:
             return [faults.closed(node)] * len(commands)
+        self._leave_parent()
         pool = self._pools.get((node, lane))
         if pool is None:
             limit = math.inf if lane is Lane.BLOCKING else self._target.max_connections
@@ -60,6 +59,7 @@ class SyncWire:
         self, node: str, channel: bytes, deadline: float, report: Callable[[Fault], Fault]
     ) -> SocketListener | ErrorReply | Fault:
         """Opens a connection that only listens. Its faults pass through `report`."""
+        self._leave_parent()
         link = SyncLink(self._target, node)
         if fault := self._open(link, deadline):
             return fault
@@ -87,6 +87,7 @@ class SyncWire:
 
     def close(self) -> None:
         """Closes idle connections, and wakes the threads that are using the others."""
+        self._leave_parent()
         for pool in list(self._pools.values()):
             pool.retire()
         for link in self._living():
@@ -95,10 +96,13 @@ class SyncWire:
     def _living(self) -> list[SyncLink]:
         return [link for ref in list(self._links) if (link := ref())]
 
-    def _forget_parent(self) -> None:
-        for link in self._living():
-            link.close()
-        self._pools, self._links = {}, set()
+    def _leave_parent(self) -> None:
+        """After a fork, drops the inherited sockets. A fork made from C may run no hook."""
+        if self._pid != os.getpid():
+            inherited = [link for link in self._living() if link.pid != os.getpid()]
+            self._pools, self._pid = {}, os.getpid()
+            for link in inherited:
+                link.close()
 
 
 class SocketListener:
@@ -150,12 +154,3 @@ class SocketListener:
         self._link.interrupt()
         if not self._reading:
             self._link.close()
-
-
-def _after_fork() -> None:
-    for wire in list(_wires):
-        wire._forget_parent()
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_after_fork)

@@ -22,6 +22,8 @@ class Position(NamedTuple):
         return f"{self.epoch}-{self.version}-{self.commit}"
 
 
+# The commit id in the cursor of a deletion or an expiry.
+DELETED = "0"
 UNWRITTEN = Position("0", 0, "0")
 
 

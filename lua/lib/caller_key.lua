@@ -25,7 +25,7 @@ function caller_key.find(key, now)
   end
   local digest, cursor, expiry = string.match(member, " (%S+) (%S+) (%d+)$")
   if tonumber(expiry) <= now then
-    forget(set, key.id, expiry)
+    key.lapsed = expiry
     return nil
   elseif digest ~= key.digest then
     verdict.refuse("key_reused", cursor)
@@ -39,6 +39,9 @@ function caller_key.keep(key, now, cursor)
   local expired = verdict.read("ZRANGEBYLEX", set, "[t", before, "LIMIT", 0, PRUNED_PER_WRITE)
   for _, old in ipairs(expired) do
     forget(set, string.sub(old, 17), string.sub(old, 2, 16))
+  end
+  if key.lapsed then
+    forget(set, key.id, key.lapsed)
   end
   local expiry = string.format("%015d", now + key.keep)
   plan.add("ZADD", set, 0, "k" .. table.concat({ key.id, key.digest, cursor, expiry }, " "),

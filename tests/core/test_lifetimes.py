@@ -1,0 +1,89 @@
+"""Keys, tombstones and processes that outlive, or are outlived by, what they describe."""
+
+import os
+import subprocess
+import sys
+
+import pytest
+
+from cogstate_redis import Corrupted
+from tests.support.waiting import wait_until
+
+WORKER = """
+import ctypes, os, sys
+from pydantic import BaseModel
+from cogstate_redis import Store
+store = Store(sys.argv[1], namespace=sys.argv[2])
+"""
+
+
+def run(code, server, namespace, **environment):
+    command = [sys.executable, "-c", WORKER + code, server.url, namespace]
+    return subprocess.check_output(command, env=os.environ | environment, text=True, timeout=60)
+
+
+def test_a_lapsed_key_can_be_used_again(open_store):
+    state = open_store(key_ttl=0.05).state("it")
+
+    def job():
+        return state.transact(lambda value: {"error_history": ["ran"]}, key="daily").version
+
+    assert job() == 1
+    wait_until(lambda: job() == 2)
+    assert state.apply({"input": "x"}, key="another").version == 3
+
+
+def test_the_last_change_comes_once(open_store):
+    store = open_store()
+    brief = store.state("brief", ttl=0.05)
+    cursor = brief.apply({"input": "x"}).cursor
+    wait_until(lambda: brief.info().version == 0)
+    (expiry,) = brief.watch(cursor, 0)
+    assert expiry.deleted
+    assert list(brief.watch(expiry.cursor, 0)) == []
+
+
+def test_an_earlier_deletion_does_not_hide_an_expiry(store):
+    state = store.state("it")
+    state.apply({"input": "first life"})
+    state.delete()
+    state.apply({"input": "second life"})
+    changes = state.watch(0, idle_timeout=30)
+    assert next(changes).version == 1
+    store.state("it", ttl=2).apply({"input": "brief"})
+    assert [(change.version, change.deleted) for change in changes] == [(2, False), (3, True)]
+
+
+def test_a_plain_view_deletes_what_eviction_left(store, raw, namespace):
+    store.state("it").apply({"error_history": ["x"]})
+    head = f"cogstate:{namespace}:state:{{it}}"
+    raw.delete(head, f"{head}:log")
+    with pytest.raises(Corrupted):
+        store.state("it").get()
+    store.state("it", None).delete()
+    assert store.state("it").get().version == 0
+
+
+def test_a_fork_that_runs_no_hooks_loses_nothing(server, namespace):
+    code = """
+state = store.state("it")
+state.apply({"error_history": ["parent"]})
+for name in "AB":
+    if not (child := ctypes.PyDLL(None).fork()):
+        state.apply({"error_history": [name]})
+        store.close()
+        os._exit(0)
+    os.waitpid(child, 0)
+state.apply({"error_history": ["parent"]})
+print(*state.read("error_history"))
+"""
+    assert run(code, server, namespace).split() == ["parent", "A", "B", "parent"]
+
+
+def test_a_key_knows_a_set_in_another_process(server, namespace):
+    code = """
+class Tagged(BaseModel):
+    tags: dict[str, set[str]] = {}
+print(store.state("it", Tagged).apply({"tags": {"x": set("abcdefgh")}}, key="k").version)
+"""
+    assert [run(code, server, namespace, PYTHONHASHSEED=seed) for seed in "12"] == ["1\n", "1\n"]
