@@ -98,11 +98,13 @@ def reads(bench: Bench) -> None:
             nonlocal snapshot
             snapshot = await chat.get(since=snapshot)
 
-        times = bench.in_turns(
+        tails = {
+            "tail": lambda: median_async_time(loop, lambda: chat.messages(last=20), 50),
+            "window": lambda: median_async_time(loop, lambda: chat.window(last=20), 50),
+            "their tail": lambda: median_async_time(loop, lambda: theirs.get_items(20), 50),
+        }
+        times = bench.in_turns(tails, turns=10) | bench.in_turns(
             {
-                "tail": lambda: median_async_time(loop, lambda: chat.messages(last=20), 200),
-                "window": lambda: median_async_time(loop, lambda: chat.window(last=20), 200),
-                "their tail": lambda: median_async_time(loop, lambda: theirs.get_items(20), 200),
                 "whole": lambda: median_async_time(loop, chat.get, 5),
                 "their whole": lambda: median_async_time(loop, theirs.get_items, 5),
                 "since": lambda: median_async_time(loop, since, 9, append_one),

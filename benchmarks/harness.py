@@ -60,14 +60,18 @@ class Bench:
     def sized(self, count: int) -> int:
         return max(int(count * self.scale), 2)
 
-    def in_turns(self, samplers: Mapping[str, Sampler]) -> dict[str, list[float]]:
-        """One warm-up, then `repeats` samples of each, in an order that flips every round."""
+    def in_turns(self, samplers: Mapping[str, Sampler], turns: int = 1) -> dict[str, list[float]]:
+        """After a warm-up, `turns` samples of each for every repeat, in an order that flips.
+
+        Many short turns keep a drift in the machine's speed out of the ratios.
+        """
         samples: dict[str, list[float]] = {name: [] for name in samplers}
-        for round_number in range(self.repeats + 1):
-            for name in list(samplers)[:: -1 if round_number % 2 else 1]:
-                gc.collect()
+        for turn in range((self.repeats + 1) * turns):
+            for name in list(samplers)[:: -1 if turn % 2 else 1]:
+                if turn % turns == 0:
+                    gc.collect()
                 samples[name].append(samplers[name]())
-        return {name: values[1:] for name, values in samples.items()}
+        return {name: values[turns:] for name, values in samples.items()}
 
 
 def median_time(call: Callable[[], object], count: int) -> float:

@@ -41,9 +41,10 @@ def summary(bench: Bench) -> None:
         large, small = _workspace(store, bench.sized(1_000_000)), _workspace(store, 1000)
         times = bench.in_turns(
             {
-                "large": lambda: median_time(lambda: large.summary(qnames), 200),
-                "small": lambda: median_time(lambda: small.summary(qnames), 200),
-            }
+                "large": lambda: median_time(lambda: large.summary(qnames), 50),
+                "small": lambda: median_time(lambda: small.summary(qnames), 50),
+            },
+            turns=10,
         )
     work, peer = "`summary` of 20 qnames among 1,000,000 entries", "the same among 1,000"
     bench.rows.append(Row(work, peer, "s", times["large"], times["small"], 1.5, 1.0))

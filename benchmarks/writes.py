@@ -17,7 +17,7 @@ TASKS = 200
 
 def single(bench: Bench) -> None:
     with Store(bench.url, author="bench") as store:
-        state, count = store.state("single"), bench.sized(1000)
+        state, count = store.state("single"), bench.sized(100)
         change = payloads.update(payloads.texts(0, 1)[0])
         sha, arguments = bench.client.script_load(NO_OP), payloads.commit_arguments(state)
         blob, keys = change.model_dump_json(exclude_none=True), map(str, itertools.count())
@@ -28,7 +28,8 @@ def single(bench: Bench) -> None:
             "keyed": lambda: state.apply(change, key=next(keys)),
         }
         times = bench.in_turns(
-            {name: lambda call=call: median_time(call, count) for name, call in calls.items()}
+            {name: lambda call=call: median_time(call, count) for name, call in calls.items()},
+            turns=20,
         )
         no_op = "no-op `EVALSHA`, same keys and arguments"
         bench.rows += [
@@ -44,7 +45,7 @@ def single(bench: Bench) -> None:
         ]
         for name, label in (("ours", "a commit"), ("keyed", "a commit with `key=`")):
             bench.client.config_resetstat()
-            median_time(calls[name], count)
+            median_time(calls[name], 20 * count)
             spent = bench.client.info("commandstats")["cmdstat_evalsha"]["usec_per_call"]
             bench.figures.append((f"Server time for {label}, mean", f"{spent:.0f} µs"))
 

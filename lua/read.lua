@@ -13,23 +13,27 @@
 local verdict = require("lib.verdict")
 local head = require("lib.head")
 local field = require("lib.field")
-local log = require("lib.log")
 
 local request = cjson.decode(ARGV[1])
 
-local function changes_after(version)
-  return verdict.read("XRANGE", head.log, log.id(version + 1), "+")
-end
-
-local function changes_since(cursor)
-  local epoch, version, commit = head.parse_cursor(cursor)
-  if epoch ~= head.epoch or version == 0 then
-    return nil
-  elseif version == head.version then
-    return commit == head.commit and {} or nil
+-- The changes after `after`; or after the cursor `since`, and nil unless they are all kept.
+local function read_changes()
+  local log = require("lib.log")
+  local version = request.after
+  if not version then
+    local epoch, commit
+    epoch, version, commit = head.parse_cursor(request.since)
+    if epoch ~= head.epoch or version == 0 then
+      return nil
+    elseif version == head.version then
+      return commit == head.commit and {} or nil
+    end
+    local following = log.entry(version + 1)
+    if not following or select(2, log.link(following)) ~= commit then
+      return nil
+    end
   end
-  local following = log.entry(version + 1)
-  return following and select(2, log.link(following)) == commit and changes_after(version)
+  return verdict.read("XRANGE", head.log, log.id(version + 1), "+")
 end
 
 local function content(f)
@@ -48,7 +52,7 @@ end
 return verdict.check(function()
   head.load()
   head.check_whole()
-  local changes = request.since and changes_since(request.since)
+  local changes = request.since and read_changes()
   local declared, fields, checked = head.declared(), {}, {}
   if not request.fields then
     head.data_keys()
@@ -83,6 +87,6 @@ return verdict.check(function()
   end
   return {
     changes and "changes" or "ok", head.cursor(), { head.ttl, head.history, head.history_bytes },
-    fields, changes or request.after and changes_after(request.after) or {}, keys,
+    fields, changes or request.after and read_changes() or {}, keys,
   }
 end)

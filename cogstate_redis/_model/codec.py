@@ -11,7 +11,7 @@ from cogstate_redis._model.bulk import in_bulk
 from cogstate_redis._model.core_types import CoreTypes, Node
 from cogstate_redis._model.exact import describe, refuse_clear
 from cogstate_redis._model.messages import decode_messages, encode_messages
-from cogstate_redis._model.shortcuts import Shortcut, shortcut_for
+from cogstate_redis._model.shortcuts import shortcut_for
 from cogstate_redis.errors import InvalidInput, SchemaMismatch
 
 MAX_COUNTER = 2**53 - 1
@@ -48,15 +48,14 @@ class FieldCodec:
 
     def encode(self, value: object, where: str = "") -> list[bytes]:
         """The lines of a whole value. Errors call it `where`, or else by the field's name."""
-        if self._shortcut and None not in (lines := self._quick_lines(value, self._shortcut)):
-            return lines
+        if self._shortcut and (line := self._shortcut(value)):
+            return [line]
+        return self._checked_lines(value, where)
+
+    def _checked_lines(self, value: object, where: str) -> list[bytes]:
         where = where or self.name
         refuse_clear(value, where)
         return self._lines(*self._exact.dump(self._exact.validate(value, where), where))
-
-    def _quick_lines(self, value: object, shortcut: Shortcut) -> list[Any]:
-        """The lines by way of `shortcut`, with None wherever it does not apply."""
-        return [shortcut(value)]
 
     def _lines(self, plain: Any, text: bytes) -> list[bytes]:
         return [text]
@@ -111,8 +110,12 @@ class ListCodec(FieldCodec):
     is_collection = True
     _item_key = "items_schema"
 
-    def _quick_lines(self, value: object, shortcut: Shortcut) -> list[Any]:
-        return list(map(shortcut, value)) if type(value) is list else [None]
+    def encode(self, value: object, where: str = "") -> list[bytes]:
+        if self._shortcut and type(value) is list:
+            lines: list[Any] = [*map(self._shortcut, value)]
+            if all(lines):
+                return lines
+        return self._checked_lines(value, where)
 
     def _lines(self, plain: Any, text: bytes) -> list[bytes]:
         return [text[1:-1]] if len(plain) == 1 else list(map(orjson.dumps, plain))
@@ -154,19 +157,16 @@ class MapCodec(FieldCodec):
         self._key_shortcut = shortcut_for(key)
 
     def encode(self, value: object, where: str = "") -> list[bytes]:
-        lines = super().encode(value, where)
+        lines: list[Any] = []
+        if type(value) is dict and self._key_shortcut and self._shortcut:
+            for key, item in value.items():
+                lines += self._key_shortcut(key), self._shortcut(item)
+        if not lines or not all(lines):
+            lines = self._checked_lines(value, where)
         if len(lines) <= 2:
             return lines
         # Sorted, so that a repeated key= knows an equal map whatever its order.
         return [line for pair in sorted(zip(lines[::2], lines[1::2], strict=True)) for line in pair]
-
-    def _quick_lines(self, value: object, shortcut: Shortcut) -> list[Any]:
-        if type(value) is not dict or not self._key_shortcut:
-            return [None]
-        lines: list[bytes | None] = []
-        for key, item in value.items():
-            lines += self._key_shortcut(key), shortcut(item)
-        return lines
 
     def _lines(self, plain: Any, text: bytes) -> list[bytes]:
         lines: list[bytes] = []

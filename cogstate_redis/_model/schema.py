@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple
 
 from pydantic import BaseModel
@@ -23,6 +23,10 @@ class Intent(NamedTuple):
     field: str
     verb: str
     lines: list[bytes]
+
+
+# Skips the Python-level constructor that NamedTuple adds.
+_intent: Callable[[tuple[str, str, list[bytes]]], Intent] = functools.partial(tuple.__new__, Intent)
 
 
 class Schema:
@@ -62,11 +66,11 @@ class Schema:
             else:
                 lines = codec.encode(value, key)
             if lines or verb == "replace":
-                intents.append(Intent(codec.name, verb, lines))
+                intents.append(_intent((codec.name, verb, lines)))
         intents.sort()
         return intents
 
-    def _requests(self, update: object) -> list[tuple[str, Any]]:
+    def _requests(self, update: object) -> Iterable[tuple[str, Any]]:
         """The names that `update` sets, with their values, and "clear" spelled out."""
         if isinstance(update, BaseModel):
             if self._accumulates and type(update) is self.model:
@@ -88,7 +92,7 @@ class Schema:
                 given[name] = CLEAR
         if self._has_aliases:
             self._refuse_repeats(given)
-        return list(given.items())
+        return given.items()
 
     def _refuse_whole_state(self, update: BaseModel) -> None:
         if update.__pydantic_fields_set__ >= self.fields.keys() - self._once:

@@ -10,7 +10,6 @@ from collections.abc import Callable
 from typing import Any
 
 import orjson
-from pydantic import BaseModel
 
 from cogstate_redis._model.core_types import Node
 from cogstate_redis._model.exact import MAX_DEPTH
@@ -47,28 +46,40 @@ def _number(value: object) -> bytes | None:
     return orjson.dumps(value) if type(value) is float and math.isfinite(value) else None
 
 
-def _flat(model: type[BaseModel], *types: type) -> Shortcut:
-    """For a model whose fields have no constraints, and these types in this order."""
-    names = tuple(model.model_fields)
+def _note(note: Any) -> bytes | None:
+    if type(note) is not WorkingNote or note.__pydantic_extra__:
+        return None
+    fields = note.__dict__
+    get = fields.get
+    is_plain = (
+        len(fields) == 4
+        and type(get("content")) is type(get("category")) is type(get("created_at")) is str
+        and type(relevance := get("relevance")) is float
+        and math.isfinite(relevance)
+    )
+    return _dumps(fields) if is_plain else None
 
-    def encode(value: Any) -> bytes | None:
-        if type(value) is not model or value.__pydantic_extra__:
-            return None
-        fields = value.__dict__
-        if tuple(fields) != names or tuple(map(type, fields.values())) != types:
-            return None
-        if fields.get("signals") or (line := _dumps(fields)) is None:
-            return None
-        if fields.get("metadata") and line.count(b"[") + line.count(b"{") > MAX_DEPTH:
-            return None
-        # orjson writes NaN as null and a datetime as text, so reading back is still the test.
-        return line if orjson.loads(line) == fields else None
 
-    return encode
+def _lobe_output(output: Any) -> bytes | None:
+    if type(output) is not LobeOutput or output.__pydantic_extra__:
+        return None
+    fields = output.__dict__
+    get = fields.get
+    is_plain = (
+        len(fields) == 5
+        and type(get("lobe_name")) is type(get("content")) is str
+        and type(confidence := get("confidence")) is float
+        and math.isfinite(confidence)
+        and get("signals") == []
+        and type(metadata := get("metadata")) is dict
+    )
+    line = _dumps(fields) if is_plain else None
+    if line is None or not metadata:
+        return line
+    # orjson writes NaN as null and a datetime as text, so reading back is still the test.
+    is_shallow = line.count(b"[") + line.count(b"{") <= MAX_DEPTH
+    return line if is_shallow and orjson.loads(line) == fields else None
 
 
 _FOR_SCALARS: dict[str, Shortcut] = {"str": _text, "int": _integer, "float": _number}
-_FOR_MODELS: dict[type, Shortcut] = {
-    WorkingNote: _flat(WorkingNote, str, str, str, float),
-    LobeOutput: _flat(LobeOutput, str, str, float, list, dict),
-}
+_FOR_MODELS: dict[type, Shortcut] = {WorkingNote: _note, LobeOutput: _lobe_output}

@@ -56,7 +56,7 @@ def append(target: Target, messages: Iterable[object], guards: Guards) -> Op[Com
     intents = [Intent("messages", "apply", lines)] if lines else []
     if turns := count_user_turns(lines):
         intents.append(Intent("turn_count", "apply", [b"%d" % turns]))
-    return state.prepare(target, intents, guards).run()
+    return state.Update(target, intents, guards).run()
 
 
 class Tail(NamedTuple):
@@ -179,7 +179,7 @@ def _replace_front(
     base = state.base_of(target, snapshot, intents)
     # Keeping the replaced messages for at() would undo what a compaction is for.
     base["held"]["messages"].update(how, barrier=True)
-    return state.prepare(target, intents, guards, base=base, content=content).run()
+    return state.Update(target, intents, guards, base=base, content=content).run()
 
 
 def rewrite(
@@ -254,7 +254,7 @@ def pop(target: Target, guards: Guards) -> Op[Message | None]:
         if not field or not field.lines:
             return None
         base = {"cursor": str(image.position), "unchanged": ["messages"]}
-        write = state.prepare(target, intents, guards, base=base, content=content)
+        write = state.Update(target, intents, guards, base=base, content=content)
         try:
             commit = yield from write.run()
         except VersionConflict:
@@ -264,7 +264,7 @@ def pop(target: Target, guards: Guards) -> Op[Message | None]:
             return (yield from _popped_by(target, commit))
         return _decoded(target, field.lines)[0]
 
-    write = state.prepare(target, intents, guards, content=content)
+    write = state.Update(target, intents, guards, content=content)
     commit = yield from write.run()
     if write.repeated:
         return (yield from _popped_by(target, commit))

@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
-from cogstate_redis._effects import Callback, Op
+from cogstate_redis._effects import Callback, Op, Request
 from cogstate_redis._model.results import Commit
 from cogstate_redis._model.schema import Intent, Schema
 from cogstate_redis._model.snapshot import Column, Snapshot
@@ -23,37 +23,47 @@ def writable(target: Target) -> Schema:
     return target.schema
 
 
-def prepare(
-    target: Target,
-    intents: Sequence[Intent],
-    guards: Guards,
-    *,
-    base: dict[str, Any] | None = None,
-    content: Sequence[bytes] | None = None,
-) -> Write:
-    args: list[bytes] = []
-    touched = [target.keys.log]
-    items = size = 0
-    only_adds = True
-    for name, verb, lines in intents:
-        if verb != "apply":
-            only_adds = False
-        encoded_name, key = target.fields[name]
-        joined = b"\n".join(lines)
-        args += (encoded_name, verb.encode(), joined)
-        size += len(joined)
-        items += len(lines)
-        if key:
-            touched.append(key)
-    if items > arguments.MAX_COMMIT_ITEMS or size > arguments.MAX_COMMIT_BYTES:
-        arguments.within_limits(target.label, _count_items(target, intents), size)
-    request: dict[str, Any] = {"schema": target.fingerprint}
-    if base:
-        request["base"] = base
-    write = Write(target, "commit", args, guards, content=content, request=request)
-    write.touched_keys = touched
-    write.only_adds = only_adds
-    return write
+class Update(Write):
+    """A write through commit.lua."""
+
+    def __init__(
+        self,
+        target: Target,
+        intents: Sequence[Intent],
+        guards: Guards,
+        *,
+        base: dict[str, Any] | None = None,
+        content: Sequence[bytes] | None = None,
+    ) -> None:
+        args: list[bytes] = []
+        self._touched = touched = [target.keys.log]
+        self._may_empty_a_key = guards.key is not None
+        items = size = 0
+        for name, verb, lines in intents:
+            encoded_name, key = target.fields[name]
+            joined = b"\n".join(lines)
+            args += (encoded_name, verb.encode(), joined)
+            size += len(joined)
+            items += len(lines)
+            if key:
+                touched.append(key)
+            if verb != "apply":
+                self._may_empty_a_key = True
+        if items > arguments.MAX_COMMIT_ITEMS or size > arguments.MAX_COMMIT_BYTES:
+            arguments.within_limits(target.label, _count_items(target, intents), size)
+        request: dict[str, Any] = {"schema": target.fingerprint}
+        if base:
+            request["base"] = base
+        super().__init__(target, "commit", args, guards, content=content, request=request)
+
+    def _attempt(self) -> Request:
+        target = self._target
+        # Fewer keys cost less, and pass through a slot's migration sooner.
+        needs_all = not target.registered or target.expires or self._key
+        keys = target.data_keys if needs_all else self._touched
+        if self._may_empty_a_key:
+            keys = [*keys, target.keys.absent]
+        return self._request_with(keys, [target.declarations(), *self._args])
 
 
 def _count_items(target: Target, intents: Sequence[Intent]) -> int:
@@ -96,14 +106,14 @@ def apply(
     intents, base = encode(target, update), None
     if based_on is not None:
         base = base_of(target, read.check_own(target, based_on, "based_on="), intents)
-    return prepare(target, intents, guards, base=base).run()
+    return Update(target, intents, guards, base=base).run()
 
 
 def earlier_commit(target: Target, guards: Guards, content: Sequence[bytes]) -> Op[Commit | None]:
     """Checks the guards before a user's function runs. Returns the key's commit, if it has one."""
     if guards == Guards():
         return None
-    probe = prepare(target, (), guards, content=content)
+    probe = Update(target, (), guards, content=content)
     found = yield from probe.run()
     return found if probe.repeated else None
 
@@ -150,7 +160,7 @@ class Transactor:
             if not intents:
                 return Commit(snapshot.version, snapshot.cursor)
             base = {**base_of(target, snapshot, intents), "unchanged": watched}
-            write = prepare(target, intents, guards, base=base, content=content)
+            write = Update(target, intents, guards, base=base, content=content)
             try:
                 return (yield from write.run())
             except VersionConflict as conflict:

@@ -40,10 +40,6 @@ class Write:
     """One write. `content` is what a repeated key must match; by default, the arguments."""
 
     reply: list[Any]
-    # All the data keys that a commit needs, if the object has no expiry to renew.
-    touched_keys: list[bytes]
-    # Whether the script cannot empty a key of the object's fields.
-    only_adds = False
     _maybe_applied = False
     _lane_is_ours = True
     _resumed: tuple[ticket.Lane, int] | None = None
@@ -153,20 +149,16 @@ class Write:
             return commit
 
     def _attempt(self) -> Request:
+        return self._request_with([*self._target.data_keys, self._target.keys.absent], self._args)
+
+    def _request_with(self, data_keys: list[bytes], args: list[bytes]) -> Request:
         target, keys = self._target, self._target.keys
-        args = [orjson.dumps(self._request), *target.write_args, *self._args]
-        data_keys = target.data_keys
-        if self._name == "commit":
-            args.insert(4, target.declarations())
-            if target.registered and not (target.expires or self._key):
-                # Fewer keys cost less, and pass through a slot's migration sooner.
-                data_keys = self.touched_keys
-        declared = [keys.head, keys.receipt(self._lane.name), *data_keys, *self._more_keys]
-        if self._key or not self.only_adds:
-            # In a migrating slot, a script dies halfway if it touches a key that it has emptied.
-            # Naming a key that never exists makes Redis put it off with TRYAGAIN instead.
-            declared.append(keys.head + b":absent")
-        return Request(script(self._name), declared, args, self._deadline)
+        return Request(
+            script(self._name),
+            [keys.head, keys.receipt(self._lane.name), *data_keys, *self._more_keys],
+            [orjson.dumps(self._request), *target.write_args, *args],
+            self._deadline,
+        )
 
     def _may_retry(self, fault: Fault) -> Op[bool]:
         self._backoff = self._backoff or Backoff(self._deadline)

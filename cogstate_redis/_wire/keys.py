@@ -41,12 +41,15 @@ def owner_of(key: bytes, prefix: bytes) -> tuple[str, str] | None:
 
 
 class ObjectKeys:
-    __slots__ = ("caller_keys", "head", "log")
+    __slots__ = ("absent", "caller_keys", "head", "log")
 
     def __init__(self, prefix: bytes, kind: str, id: str) -> None:
         self.head = prefix + f"{kind}:{{{escape(id, 'id')}}}".encode()
         self.log = self.head + b":log"
         self.caller_keys = self.head + b":keys"
+        # In a migrating slot, a script dies halfway if it touches a key that it has emptied.
+        # Declaring a key that never exists makes Redis put it off with TRYAGAIN instead.
+        self.absent = self.head + b":absent"
 
     def field(self, name: str) -> bytes:
         return self.head + b":f:" + name.encode()

@@ -49,9 +49,10 @@ end
 version = format("%d", version + 1)
 
 local values = { "tip", "", nil, nil, nil, nil, nil, nil }
-local steps, ops, old, fields, comma = { nil, nil }, "[", "[", "", ""
+local steps, ops, old, fields = { nil, nil }, "[", "[", "["
 for i = 6, last, 3 do
-  local name, lines = ARGV[i], ARGV[i + 2]
+  -- Lua hashes every string that it builds, so the closing bracket joins the last piece.
+  local name, lines, close = ARGV[i], ARGV[i + 2], i + 2 == last and "]" or ","
   local rule, length, rest, value =
     match(row[i / 3 + 2] or "", "^(%S+) (%d+) %d+( %d+ %d+ %d) ?(.*)")
   if rule == "set" or rule == "add:int" then
@@ -62,7 +63,7 @@ for i = 6, last, 3 do
       end
       lines = format("%d", total)
     end
-    ops, old = ops .. comma .. '["set","' .. name .. '",' .. lines .. ",0]", old .. comma .. value
+    ops, old = ops .. '["set","' .. name .. '",' .. lines .. ",0]" .. close, old .. value .. close
     rest = rest .. " " .. lines
   elseif rule == "merge" then
     local key, cut = head .. ":f:" .. name, find(lines, "\n", 1, true)
@@ -74,8 +75,8 @@ for i = 6, last, 3 do
     if type(before) == "table" then
       return nil
     end
-    ops = ops .. comma .. '["merge","' .. name .. '",{' .. entry .. ":" .. new .. "},0]"
-    old = before and old .. comma .. "{" .. entry .. ":" .. before .. "}" or old .. comma .. "{}"
+    ops = ops .. '["merge","' .. name .. '",{' .. entry .. ":" .. new .. "},0]" .. close
+    old = before and old .. "{" .. entry .. ":" .. before .. "}" .. close or old .. "{}" .. close
     length = before and length or format("%d", length + 1)
     steps[#steps + 1] = { "HSET", key, entry, new }
   elseif rule == "append" or rule == "messages" then
@@ -93,17 +94,16 @@ for i = 6, last, 3 do
         or { "XADD", key, format("%s-%d", version, count), "m", item }
     until not cut
     lines = count > 1 and string.gsub(lines, "\n", ",") or lines
-    ops = ops .. comma .. '["append","' .. name .. '",[' .. lines .. "],0]"
-    old = old .. comma .. "[]"
+    ops = ops .. '["append","' .. name .. '",[' .. lines .. "],0]" .. close
+    old = old .. "[]" .. close
     length = format("%d", length + count)
   else
     return nil
   end
   values[2 * i / 3 - 1] = names[i / 3 + 2]
   values[2 * i / 3] = rule .. " " .. length .. " " .. version .. rest
-  fields, comma = fields .. comma .. '"' .. name .. '"', ","
+  fields = fields .. '"' .. name .. '"' .. close
 end
-ops, old = ops .. "]", old .. "]"
 
 local total = written + #ARGV[2] + #ops + #old + 100
 if total - floor > history_bytes + 0 or #old > 1048576 or history == "0" or may_run and not (
@@ -151,6 +151,6 @@ if ttl ~= "0" then
 end
 if ARGV[3] ~= "" then
   read("PUBLISH", ARGV[3], ARGV[4] .. ',"version":' .. version .. ',"author":' .. ARGV[2]
-    .. ',"fields":[' .. fields .. '],"deleted":false}')
+    .. ',"fields":' .. fields .. ',"deleted":false}')
 end
 return { "ok", cursor, now }
