@@ -5,13 +5,13 @@ import tempfile
 import uuid
 from typing import Annotated, Any, TypedDict
 
-from cogstate_redis.integrations.langgraph import CogStateSaver
 from langgraph.checkpoint.sqlite import SqliteSaver
 from langgraph.graph import START, StateGraph
 
 from benchmarks import payloads
 from benchmarks.harness import Bench, Row, median_time
 from cogstate_redis import Store
+from cogstate_redis.integrations.langgraph import CogStateSaver
 
 
 class Mind(TypedDict, total=False):
