@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, TypeVar
 
 from pydantic import BaseModel
@@ -81,13 +81,14 @@ class AsyncBatch:
         self,
         thinking: AsyncThinkingHandle,
         *entries: ThinkingEntry | Mapping[str, Any],
+        supersedes: Iterable[str] = (),
         key: str | None = None,
         expected_version: int | str | None = None,
         lease: AsyncLease | None = None,
     ) -> None:
         """Queues `thinking.record(*entries)`."""
         target = self._target_of(thinking, "thinking")
-        op = workspaces.record(target, entries, Guards(key, expected_version, lease))
+        op = workspaces.record(target, entries, supersedes, Guards(key, expected_version, lease))
         self._queued.append((target.keys.head, op))
 
     async def commit(self) -> list[Commit]:

@@ -77,8 +77,9 @@ class AsyncHandle:
     def lease(self, name: str, ttl: float = 30, wait: float = 0, renew: bool = True) -> AsyncLease:
         """A context manager that holds the named lease on this object.
 
-        Entering it waits up to `wait` seconds, then raises `LeaseHeld`. The lease lapses `ttl`
-        seconds after its last renewal, which `renew` does in the background.
+        Entering it waits up to `wait` seconds (True: the store's deadline), then raises
+        `LeaseHeld`. The lease lapses `ttl` seconds after its last renewal, which `renew` does in
+        the background.
         """
         return AsyncLease(self._driver, self._target, name, ttl, wait, renew)
 

@@ -5,7 +5,10 @@ from __future__ import annotations
 import asyncio
 import inspect
 from collections.abc import AsyncIterable, AsyncIterator, Awaitable, Callable, Iterable
+from contextlib import suppress
 from typing import Any, TypeAlias, TypeVar
+
+from cogstate_redis.errors import CogStateError
 
 T = TypeVar("T")
 Returns: TypeAlias = T | Awaitable[T]
@@ -29,8 +32,32 @@ async def each(source: Source[T]) -> AsyncIterator[T]:
             yield item
 
 
-def start_early(start: Callable[[], Awaitable[None]]) -> None:
-    """Nothing can be awaited here, so `start` is left to the first use."""
+class Early:
+    """Begins `start` without waiting for it. If it fails, `settled` raises the error."""
+
+    def __init__(self, start: Callable[[], Awaitable[None]]) -> None:
+        self._task: asyncio.Task[CogStateError | None] | None = None
+        with suppress(RuntimeError):  # No loop is running yet, so the first use starts it.
+            self._task = asyncio.get_running_loop().create_task(self._try(start))
+
+    @staticmethod
+    async def _try(start: Callable[[], Awaitable[None]]) -> CogStateError | None:
+        try:
+            await start()
+        except CogStateError as error:
+            return error
+        return None
+
+    async def settled(self) -> None:
+        if task := self._task:
+            await asyncio.wait([task])
+            self._task = None
+            if not task.cancelled() and (error := task.result()):
+                raise error
+
+    def abandon(self) -> None:
+        if self._task:
+            self._task.cancel()
 
 
 class Repeater:

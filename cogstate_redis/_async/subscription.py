@@ -28,7 +28,7 @@ class AsyncSubscription:
         self._idle_timeout = float("inf") if idle_timeout is None else idle_timeout
         self._listener: Any = None
         self._closed = False
-        runtime.start_early(self._listen)
+        self._opening = runtime.Early(self._listen)
 
     async def _listen(self) -> None:
         session = self._driver.session
@@ -49,9 +49,11 @@ class AsyncSubscription:
     async def close(self) -> None:
         """Ends the subscription, and any iteration over it."""
         self._closed = True
+        self._opening.abandon()
         await self._hang_up()
 
     async def __aenter__(self) -> Self:
+        await self._opening.settled()
         await self._listen()
         return self
 
@@ -62,6 +64,7 @@ class AsyncSubscription:
         return self
 
     async def __anext__(self) -> Notice:
+        await self._opening.settled()
         deadline = time.monotonic() + self._idle_timeout
         while not self._closed:
             if (listener := self._listener) is None:

@@ -19,12 +19,15 @@ class AsyncThinkingHandle(AsyncHandle):
     async def record(
         self,
         *entries: ThinkingEntry | Mapping[str, Any],
+        supersedes: Iterable[str] = (),
         key: str | None = None,
         expected_version: int | str | None = None,
         lease: AsyncLease | None = None,
     ) -> Commit:
-        """Adds or updates entries, and retires those that they supersede, in one commit."""
-        op = thinking.record(self._target, entries, Guards(key, expected_version, lease))
+        """Adds or updates entries, and retires the ids in `supersedes`, theirs or this call's."""
+        op = thinking.record(
+            self._target, entries, supersedes, Guards(key, expected_version, lease)
+        )
         return await self._driver.run(op, "record", self._target)
 
     async def forget(

@@ -89,6 +89,11 @@ class Message(Frozen):
         """The keys that are present."""
         return set(self.__pydantic_extra__)
 
+    @classmethod
+    def from_dict(cls, data: Mapping[str, Any]) -> Self:
+        """The message whose `to_dict()` equals `data`."""
+        return cls.model_validate(data)
+
     def to_dict(self) -> dict[str, Any]:
         """A plain, editable dict, equal to the one that the message was made from."""
         return {key: thaw(value) for key, value in self.__pydantic_extra__.items()}

@@ -27,7 +27,6 @@ from cogstate_redis.errors import InvalidInput, SchemaMismatch
 KINDS: Final = ("failed_attempt", "hypothesis", "mental_model", "open_question")
 
 _Name = Annotated[str, Field(min_length=1)]
-_EntryId = Annotated[str, Field(pattern="^[0-9a-f]{32}$")]
 _READ_ONLY = AfterValidator(lambda items: FrozenList(items))
 
 
@@ -36,7 +35,7 @@ class _Entry(BaseModel):
 
     _identity: ClassVar[tuple[str, str, str]]
 
-    supersedes: Annotated[list[_EntryId], _READ_ONLY] = Field(default_factory=FrozenList)
+    supersedes: Annotated[list[str], _READ_ONLY] = Field(default_factory=FrozenList)
     """The ids of the entries that recording this one retires."""
 
     @computed_field  # type: ignore[prop-decorator]

@@ -38,7 +38,7 @@ class LobeOutput(BaseModel):
     content: str
     confidence: float
     signals: list[CognitiveSignal] = Field(default_factory=list)
-    metadata: dict[str, Any] = Field(default_factory=dict)
+    metadata: Any = Field(default_factory=dict)
 
 
 class WorkingNote(Frozen):

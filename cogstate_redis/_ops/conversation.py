@@ -128,6 +128,8 @@ def window(
 ) -> Op[list[Message]]:
     check_limits(last=last, max_tokens=max_tokens)
     counter = _Counter(count_tokens)
+    if last == 0:
+        return []
     count: int | None = None
     if last is not None:
         count = last + 4

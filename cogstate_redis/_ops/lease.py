@@ -25,7 +25,8 @@ class Claim:
         self._escaped = escape(name, "a lease's name")
         self._key = target.keys.lease(self._escaped)
         self._ttl_ms = arguments.milliseconds(ttl, "ttl")
-        self._wait = arguments.seconds(wait, "wait", zero=True)
+        patience = target.session.deadline if wait is True else wait or 0
+        self._wait = arguments.seconds(patience, "wait", zero=True)
         self._label = f"{target.label}, lease {name!r}"
         self._token = self._released = ""
         self._held_until = 0.0
@@ -65,7 +66,8 @@ class Claim:
                 holder = orjson.loads(reply[1].partition(b" ")[2])
                 raise LeaseHeld(
                     f"{self._label}: {'another worker' if holder is None else repr(holder)} holds "
-                    f"it for {int(reply[2]) / 1000:g} s more, unless renewed: pass wait= to queue"
+                    f"it for {int(reply[2]) / 1000:g} s more, unless renewed: "
+                    "pass wait= to keep trying"
                 )
         self._token = token
 

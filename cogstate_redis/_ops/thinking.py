@@ -33,13 +33,9 @@ _LISTS = {
 }
 
 
-def _possible_ids(ids: Iterable[object]) -> list[str]:
-    checked = []
-    for entry_id in ids:
-        if not isinstance(entry_id, str) or not _ID.fullmatch(entry_id):
-            raise InvalidInput(f"{entry_id!r:.60} is not an entry's id: take it from entry.id")
-        checked.append(entry_id)
-    return checked
+def _possible_ids(ids: object, what: str) -> list[str]:
+    """Those of `ids` that an entry could have. Any other text is just an id that is not there."""
+    return [entry_id for entry_id in _texts(ids, what) if _ID.fullmatch(entry_id)]
 
 
 def _think(target: Target, outcome: dict[str, bytes | None], guards: Guards) -> Op[Commit]:
@@ -52,18 +48,20 @@ def _think(target: Target, outcome: dict[str, bytes | None], guards: Guards) -> 
     return Write(target, "think", [forgotten, recorded], guards).run()
 
 
-def record(target: Target, entries: Iterable[object], guards: Guards) -> Op[Commit]:
-    outcome: dict[str, bytes | None] = {}
+def record(
+    target: Target, entries: Iterable[object], supersedes: Iterable[str], guards: Guards
+) -> Op[Commit]:
+    outcome: dict[str, bytes | None] = dict.fromkeys(_possible_ids(supersedes, "supersedes"))
     for given in entries:
         entry, body = encode_entry(given)
-        outcome.update(dict.fromkeys(_possible_ids(entry.supersedes)))
+        outcome.update(dict.fromkeys(_possible_ids(entry.supersedes, "supersedes")))
         outcome.pop(entry.id, None)
         outcome[entry.id] = wire.record_line(entry, body)
     return _think(target, outcome, guards)
 
 
 def forget(target: Target, ids: Iterable[object], guards: Guards) -> Op[Commit]:
-    return _think(target, dict.fromkeys(_possible_ids(ids)), guards)
+    return _think(target, dict.fromkeys(_possible_ids(ids, "ids")), guards)
 
 
 def _texts(values: object, what: str) -> list[str]:

@@ -3,7 +3,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, TypeVar
 
 from pydantic import BaseModel
@@ -82,13 +82,14 @@ class Batch:
         self,
         thinking: ThinkingHandle,
         *entries: ThinkingEntry | Mapping[str, Any],
+        supersedes: Iterable[str] = (),
         key: str | None = None,
         expected_version: int | str | None = None,
         lease: Lease | None = None,
     ) -> None:
         """Queues `thinking.record(*entries)`."""
         target = self._target_of(thinking, "thinking")
-        op = workspaces.record(target, entries, Guards(key, expected_version, lease))
+        op = workspaces.record(target, entries, supersedes, Guards(key, expected_version, lease))
         self._queued.append((target.keys.head, op))
 
     def commit(self) -> list[Commit]:

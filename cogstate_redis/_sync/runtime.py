@@ -32,8 +32,17 @@ def each(source: Source[T]) -> Iterator[T]:
     return iter(source)
 
 
-def start_early(start: Callable[[], None]) -> None:
-    start()
+class Early:
+    """Runs `start` at once."""
+
+    def __init__(self, start: Callable[[], None]) -> None:
+        start()
+
+    def settled(self) -> None:
+        pass
+
+    def abandon(self) -> None:
+        pass
 
 
 class Repeater:

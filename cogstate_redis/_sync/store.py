@@ -152,7 +152,7 @@ class Store:
     def conversation(
         self,
         id: str,
-        system_prompt: str = "",
+        system_prompt: str | None = None,
         *,
         ttl: Ttl = None,
         history: int | None = None,
@@ -160,7 +160,9 @@ class Store:
     ) -> ConversationHandle:
         """The handle of a conversation. `system_prompt` counts only if a write creates it."""
         settings = object_settings(ttl, history, history_bytes)
-        target = self._targets.conversation(id, system_prompt, settings)
+        target = self._targets.conversation(
+            id, "" if system_prompt is None else system_prompt, settings
+        )
         return ConversationHandle(self._driver, target)
 
     def thinking(

@@ -29,7 +29,7 @@ class Subscription:
         self._idle_timeout = float("inf") if idle_timeout is None else idle_timeout
         self._listener: Any = None
         self._closed = False
-        runtime.start_early(self._listen)
+        self._opening = runtime.Early(self._listen)
 
     def _listen(self) -> None:
         session = self._driver.session
@@ -50,9 +50,11 @@ class Subscription:
     def close(self) -> None:
         """Ends the subscription, and any iteration over it."""
         self._closed = True
+        self._opening.abandon()
         self._hang_up()
 
     def __enter__(self) -> Self:
+        self._opening.settled()
         self._listen()
         return self
 
@@ -63,6 +65,7 @@ class Subscription:
         return self
 
     def __next__(self) -> Notice:
+        self._opening.settled()
         deadline = time.monotonic() + self._idle_timeout
         while not self._closed:
             if (listener := self._listener) is None:

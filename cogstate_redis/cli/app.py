@@ -6,6 +6,8 @@ import io
 import os
 import sys
 from collections.abc import Callable, Sequence
+from importlib import metadata
+from typing import Annotated
 
 import typer
 
@@ -48,9 +50,15 @@ app = typer.Typer(
 
 @app.callback(invoke_without_command=True)
 def root(
-    context: typer.Context, url: Url = DEFAULT_URL, namespace: Namespace = DEFAULT_NAMESPACE
+    context: typer.Context,
+    url: Url = DEFAULT_URL,
+    namespace: Namespace = DEFAULT_NAMESPACE,
+    version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False,
 ) -> None:
     """See and manage what agents share through Redis."""
+    if version:
+        print(metadata.version("cogstate-redis"))
+        raise typer.Exit
     if context.invoked_subcommand is None:
         print(context.get_help())
 

@@ -71,7 +71,7 @@ def test_bad_input_is_refused_whole(store):
         "confidence": lambda: thinking.record(guess("a"), {**dict(guess("b")), "confidence": 2}),
         "kind": lambda: thinking.record(guess("a"), {"qname": "a"}),
         "not list": lambda: thinking.record([guess("a")]),
-        "entry.id": lambda: thinking.forget("a"),
+        "ids must be": lambda: thinking.forget(guess("a")),
         "qnames": lambda: thinking.gather("a"),
         "not a kind": lambda: thinking.gather(["a"], kinds=["hypotheses"]),
         "min_confidence": lambda: thinking.summary(["a"], float("nan")),

@@ -58,7 +58,7 @@ def test_a_model_is_found_once_through_each_symbol():
         ({"kind": ["hunch"]}, "kind"),
         (GUESS.model_dump() | {"confidence": 1.5}, "confidence"),
         (GUESS.model_dump() | {"supercedes": []}, "supercedes"),
-        (GUESS.model_dump() | {"supersedes": ["a.b"]}, r"supersedes\[0\]"),
+        (GUESS.model_dump() | {"supersedes": [7]}, r"supersedes\[0\]"),
         (GUESS.model_copy(update={"confidence": 7.0}), "confidence"),
         (GUESS.model_copy(update={"summary": "\ud800"}), "summary.*surrogate"),
     ],

@@ -27,7 +27,9 @@ def _escape(character: str) -> str:
 
 
 def _json(record: dict[str, Any]) -> str:
-    return UNSAFE.sub(lambda found: _escape(found[0]), orjson.dumps(record).decode())
+    return UNSAFE.sub(
+        lambda found: _escape(found[0]), orjson.dumps(record, option=orjson.OPT_UTC_Z).decode()
+    )
 
 
 def _described(step: Operation) -> str:
