@@ -29,6 +29,7 @@ COGSTATE_REQUIRE_SERVERS=1 the run fails unless Redis 7.0, Redis 8 and Valkey ar
 import contextlib
 import functools
 import os
+import signal
 import uuid
 import zlib
 
@@ -54,6 +55,10 @@ os.environ.update(
     LANGSMITH_TRACING_V2="false",
     LANGCHAIN_TRACING_V2="false",
 )
+
+# A background job ignores SIGINT, and would pass that on to the commands that tests interrupt.
+if signal.getsignal(signal.SIGINT) is signal.SIG_IGN:
+    signal.signal(signal.SIGINT, lambda *_: None)
 
 settings.register_profile(
     "quick",
