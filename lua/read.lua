@@ -3,11 +3,13 @@
 --
 -- KEYS  1 the head; then the log and the keys of the fields
 -- ARGV  1 a JSON object, every member optional:
---         fields  the names to read; without it, all of them
---         tail    read only this many of a list's last items
---         since   a cursor: answer with the changes after it, if they are all kept
---         after   a version: add the changes after it
---         keys    true: add the callers' idempotency keys
+--         fields      the names to read; without it, all of them
+--         tail        read only this many of a list's last items
+--         longest     give 0 for the lines of a whole, uncapped list with more items than this
+--         since       a cursor: answer with the changes after it, if they are all kept
+--         marks_only  true: leave out the lines, and the changes that `since` found
+--         after       a version: add the changes after it
+--         keys        true: add the callers' idempotency keys
 -- Reply {"ok" | "changes", cursor, {ttl, history, history_bytes},
 --        {{name, mark, {lines}, a pinned summary that the tail left out}}, {changes}, {keys}}
 local verdict = require("lib.verdict")
@@ -31,6 +33,8 @@ local function read_changes()
     local following = log.entry(version + 1)
     if not following or select(2, log.link(following)) ~= commit then
       return nil
+    elseif request.marks_only then
+      return {}
     end
   end
   return verdict.read("XRANGE", head.log, log.id(version + 1), "+")
@@ -45,6 +49,8 @@ local function content(f)
     return verdict.read("ZRANGE", f.key, 0, -1)
   elseif request.tail and request.tail < f.length then
     return field.last(f, request.tail), f.pinned == "1" and field.first(f, 1)[1]
+  elseif request.longest and f.length > request.longest and f.option == "" then
+    return 0
   end
   return field.first(f, f.length)
 end
@@ -64,7 +70,7 @@ return verdict.check(function()
       -- Under another rule the key may be undeclared; the client reports the mismatch.
       if not f.key or declared[f.key] then
         field.check_size(f)
-        if not changes then
+        if not changes and not request.marks_only then
           lines, summary = content(f)
         end
       end

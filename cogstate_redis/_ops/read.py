@@ -21,11 +21,11 @@ from cogstate_redis._model.snapshot import (
     release,
 )
 from cogstate_redis._ops import arguments
-from cogstate_redis._ops.retry import query
+from cogstate_redis._ops.fetch import fetch_image
 from cogstate_redis._ops.session import Target
 from cogstate_redis._ops.watch import Watcher
 from cogstate_redis._wire.cursor import UNWRITTEN, Position, check_version
-from cogstate_redis._wire.image import Image, StoredField, image_of
+from cogstate_redis._wire.image import Image, StoredField
 from cogstate_redis._wire.refusals import rule_mismatch
 from cogstate_redis.errors import (
     HistoryDiverged,
@@ -40,7 +40,7 @@ def fetch(target: Target, **request: Any) -> Op[Image]:
     """Runs read.lua, for the schema's fields unless `fields` names others."""
     if target.schema:
         request.setdefault("fields", list(target.schema.fields))
-    image = image_of((yield from query(target, "read", [orjson.dumps(request)])))
+    image = yield from fetch_image(target, request)
     _check_rules(target, ((name, field.rule) for name, field in image.fields.items()))
     return image
 

@@ -12,6 +12,7 @@ from cogstate_redis._wire.cursor import Position, parse_cursor
 from cogstate_redis._wire.log import Entry
 
 SETTINGS = ("ttl", "history", "history_bytes")
+_LEFT_OUT = 0
 _IN_THE_HEAD = ("set", "once", "add:int", "add:float")
 
 
@@ -36,6 +37,9 @@ class StoredField:
     pinned: bool = False
     # The pinned summary, when `lines` is a tail that leaves it out.
     summary: bytes = b""
+    reset: int = 0
+    # A long list, whose lines are still to be fetched.
+    left_out: bool = False
 
     def fresh_mark(self, version: int) -> str:
         """The mark of this field in a copy that begins at `version`."""
@@ -60,15 +64,17 @@ def image_of(reply: list[Any]) -> Image:
     verdict, cursor, settings, rows, entries, caller_keys = reply
     fields = {}
     for name, mark, lines, summary in rows:
-        rule, length, changed, _, trimmed, pinned = mark.split(b" ")
+        rule, length, changed, reset, trimmed, pinned = mark.split(b" ")
         fields[name.decode()] = StoredField(
             rule.decode(),
-            lines,
+            lines or [],
             int(length),
             int(changed),
             int(trimmed),
             pinned == b"1",
             summary,
+            int(reset),
+            lines == _LEFT_OUT,
         )
     return Image(
         parse_cursor(cursor.decode()),

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from cogstate_redis import AsyncStore, CogStateError, HistoryDiverged, Store, Unavailable
+from cogstate_redis._ops import fetch
 from cogstate_redis._wire import scripts
 from tests.chaos import objects
 from tests.chaos.journal import Journal, digest
@@ -52,6 +53,8 @@ def work(setting, board, slot, role, author):
     if setting.lua:
         scripts._FOLDER = setting.lua
         scripts.script.cache_clear()
+    # The workload's lists are short, and faults must also fall between the pages of a read.
+    fetch.LONG_LIST, fetch.PAGE_ITEMS = 10, 50
     journal = Journal(setting.folder, author)
     options = {"author": author, "deadline": role.deadline, "receipt_ttl": 600}
 

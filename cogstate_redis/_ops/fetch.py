@@ -1,0 +1,65 @@
+"""Fetches an object's image, with its long lists in pages.
+
+A script copies a list several times slower than a plain command does, and holds the server
+meanwhile. Appends leave a list's front alone, so pages that are read later still belong to the
+image unless the list was overwritten. If anything casts doubt on them, one script reads it all.
+"""
+
+from __future__ import annotations
+
+import time
+from typing import Any
+
+import orjson
+
+from cogstate_redis._effects import Fault, Op, Request
+from cogstate_redis._ops.retry import query
+from cogstate_redis._ops.session import Target
+from cogstate_redis._wire.image import Image, StoredField, image_of
+from cogstate_redis._wire.scripts import script
+
+LONG_LIST = 1000
+PAGE_ITEMS = 5000
+
+
+def fetch_image(target: Target, request: dict[str, Any]) -> Op[Image]:
+    """`request` is read.lua's."""
+    short = orjson.dumps({**request, "longest": LONG_LIST})
+    image = image_of((yield from query(target, "read", [short])))
+    for name, field in image.fields.items():
+        if field.left_out and not (yield from _fill(target, str(image.position), name, field)):
+            return image_of((yield from query(target, "read", [orjson.dumps(request)])))
+    return image
+
+
+def _fill(target: Target, cursor: str, name: str, field: StoredField) -> Op[bool]:
+    """Gives the field the lines that it had at `cursor`, or says that it cannot."""
+    key, lines, start = target.keys.field(name), field.lines, b"-"
+    keys = [target.keys.head, target.keys.log, key]
+    question = orjson.dumps({"fields": [name], "since": cursor, "marks_only": True})
+    while len(lines) < field.length:
+        count = min(PAGE_ITEMS, field.length - len(lines))
+        if field.rule == "messages":
+            # Ids begin with a version, so a message that took a popped one's place is left out.
+            command = [b"XRANGE", key, start, b"%d" % field.changed, b"COUNT", b"%d" % count]
+        else:
+            command = [b"LRANGE", key, b"%d" % len(lines), b"%d" % (len(lines) + count - 1)]
+        deadline = time.monotonic() + target.session.deadline
+        # In one pipeline, so that the server that gave the page is the one that vouches for it.
+        page, check = yield [
+            Request(None, [key], command, deadline),
+            Request(script("read"), keys, [question], deadline),
+        ]
+        if type(page) is Fault or len(page) != count or not _still_holds(check, name, field):
+            return False
+        if field.rule == "messages":
+            start, page = b"(" + page[-1][0], [entry[1][1] for entry in page]
+        lines += page
+    return True
+
+
+def _still_holds(check: Any, name: str, field: StoredField) -> bool:
+    if type(check) is Fault or check[0] != b"changes":
+        return False
+    now = image_of(check).fields.get(name)
+    return now is not None and now.reset == field.reset

@@ -1,0 +1,155 @@
+"""Long lists travel in pages. Whatever happens between two of them, a read is one version."""
+
+import pytest
+
+from cogstate_redis import Corrupted, Store
+from cogstate_redis._ops import fetch, read
+from tests.core.helpers import Kind, dicts, keys_of, note, user
+
+TEXTS = [str(number) for number in range(10)]
+OTHERS = [f"other {text}" for text in TEXTS]
+
+
+@pytest.fixture
+def small_pages(monkeypatch):
+    monkeypatch.setattr(fetch, "LONG_LIST", 3)
+    monkeypatch.setattr(fetch, "PAGE_ITEMS", 4)
+
+
+@pytest.fixture(params=["state", "conversation"])
+def listed(request):
+    return Kind(request.param)
+
+
+def get_around(handle, meddle, before_page):
+    """Runs `get` step by step, and calls `meddle` just before one of its pages."""
+
+    def interrupted():
+        steps, answer, pages = read.get(handle._target), None, 0
+        while True:
+            try:
+                effect = steps.send(answer)
+            except StopIteration as done:
+                assert pages >= before_page
+                return done.value
+            pages += isinstance(effect, list)
+            if isinstance(effect, list) and pages == before_page:
+                meddle()
+            answer = yield effect
+
+    return handle._driver.run(interrupted())
+
+
+def texts_in(snapshot):
+    value = snapshot.value
+    return [each.content for each in getattr(value, "messages", None) or value.working_notes]
+
+
+def fill(kind, handle, texts):
+    return [kind.write(handle, text) for text in texts][-1]
+
+
+def overwrite(kind, handle):
+    if kind.name == "state":
+        return handle.apply({"replace_working_notes": [{"content": text} for text in OTHERS]})
+    return handle.rewrite(map(user, OTHERS), based_on=handle.get())
+
+
+def recreate(kind, handle):
+    handle.delete()
+    return fill(kind, handle, OTHERS)
+
+
+@pytest.mark.parametrize("count", [3, 4, 5, 8, 9])
+def test_pages_join_up(store, small_pages, listed, count):
+    handle = listed.open(store)
+    fill(listed, handle, TEXTS[:count])
+    assert texts_in(handle.get()) == TEXTS[:count]
+    assert texts_in(handle.at(count - 1)) == TEXTS[: count - 1]
+    assert texts_in(handle.fork("copy").get()) == TEXTS[:count]
+
+
+def test_no_script_copies_a_long_list(own_server):
+    server, messages = own_server(), [user(number) for number in range(5001)]
+    with Store(server.url) as store:
+        chat, state = store.conversation("long"), store.state("long")
+        chat.append(*messages)
+        state.apply({"working_notes": [{"content": "x"}] * 5001})
+        server.client().config_resetstat()
+        assert dicts(chat.get().value.messages) == messages
+        assert len(state.get().value.working_notes) == 5001
+    calls = server.client().info("commandstats")
+    assert calls["cmdstat_xrange"]["calls"] == calls["cmdstat_lrange"]["calls"] == 2
+
+
+@pytest.mark.parametrize("page", [1, 3])
+def test_later_appends_are_left_out(url, namespace, small_pages, listed, page):
+    with Store(url, namespace=namespace) as store:
+        handle = listed.open(store)
+        last = fill(listed, handle, TEXTS)
+        snapshot = get_around(handle, lambda: fill(listed, handle, OTHERS), page)
+    assert (snapshot.cursor, texts_in(snapshot)) == (last.cursor, TEXTS)
+
+
+@pytest.mark.parametrize("page", [1, 3])
+@pytest.mark.parametrize("meddle", [overwrite, recreate])
+def test_a_list_that_is_replaced_is_read_again(url, namespace, small_pages, listed, meddle, page):
+    with Store(url, namespace=namespace) as store:
+        handle = listed.open(store)
+        fill(listed, handle, TEXTS)
+        snapshot = get_around(handle, lambda: meddle(listed, handle), page)
+        assert (snapshot.cursor, texts_in(snapshot)) == (handle.get().cursor, OTHERS)
+
+
+def test_a_message_that_takes_a_popped_place_belongs_to_its_own_version(
+    url, namespace, small_pages
+):
+    with Store(url, namespace=namespace) as store:
+        chat = store.conversation("it")
+        chat.append(*map(user, TEXTS))
+        snapshot = get_around(chat, lambda: (chat.pop(), chat.append(user("new"))), 2)
+    assert (snapshot.version, texts_in(snapshot)) == (3, [*TEXTS[:-1], "new"])
+
+
+def test_writers_that_outrun_the_history_do_not_starve_a_read(url, namespace, small_pages, listed):
+    with Store(url, namespace=namespace, history=1) as store:
+        handle = listed.open(store)
+        fill(listed, handle, TEXTS)
+        snapshot = get_around(handle, lambda: fill(listed, handle, OTHERS), 2)
+    assert (snapshot.version, texts_in(snapshot)) == (20, TEXTS + OTHERS)
+
+
+def test_a_rollback_between_pages_mixes_no_histories(server, namespace, small_pages):
+    raw = server.client()
+    with Store(server.url, namespace=namespace) as store:
+        state = store.state("it")
+        fill(Kind("state"), state, TEXTS[:2])
+        replica = {key: raw.dump(key) for key in keys_of(raw, namespace)}
+        fill(Kind("state"), state, TEXTS[2:])
+
+        def fail_over():
+            for key, content in replica.items():
+                raw.restore(key, 0, content, replace=True)
+            fill(Kind("state"), state, OTHERS[2:])
+
+        snapshot = get_around(state, fail_over, 2)
+        assert snapshot.cursor == state.get().cursor
+    assert texts_in(snapshot) == TEXTS[:2] + OTHERS[2:]
+
+
+def test_a_lost_page_is_made_up_for(proxy, namespace, small_pages):
+    with Store(proxy.url, namespace=namespace) as store:
+        state = store.state("it")
+        fill(Kind("state"), state, TEXTS)
+        assert texts_in(get_around(state, lambda: proxy.drop_replies(times=1), 2)) == TEXTS
+    assert proxy.dropped == 1
+
+
+def test_a_list_that_is_evicted_between_pages_is_reported(server, namespace, small_pages):
+    with Store(server.url, namespace=namespace) as store:
+        state = store.state("it")
+        for text in TEXTS:
+            state.apply(note(text))
+        key = f"cogstate:{namespace}:state:{{it}}:f:working_notes"
+        with pytest.raises(Corrupted, match="working_notes"):
+            get_around(state, lambda: server.client().delete(key), 2)
