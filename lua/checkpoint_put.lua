@@ -5,8 +5,8 @@
 -- ARGV  5  the checkpoint's name
 --       6  its row, up to the names of its values
 --       7  the names of its values, one a line; a leading "?" means "if it is stored"
---       8  the values to store: names and payloads on alternate lines
---       9  what it adds to transcripts: see lib/checkpoint_transcript.lua
+--       8  what it adds to transcripts: see lib/checkpoint_transcript.lua
+--       9.. the values to store: names and payloads in turn, which spares Lua a copy of each
 -- Reply {"ok" | "repeat" | "nothing", cursor, time}; {"absent", names} for values that are neither
 --       stored nor sent; {"transcript_short" | "transcript_taken", name, entry}; or a refusal
 local verdict = require("lib.verdict")
@@ -25,9 +25,8 @@ local function take_values()
       names[i], optional[i] = string.sub(name, 2), true
     end
   end
-  local lines = text.split(ARGV[8], "\n")
-  for i = 2, #lines, 2 do
-    sent[lines[i - 1]] = lines[i]
+  for i = 10, #ARGV, 2 do
+    sent[ARGV[i - 1]] = ARGV[i]
   end
 
   uses.load(names)
@@ -54,7 +53,7 @@ local function decide()
   local name = ARGV[5]
   local replaced = thread.row(name)
   edit.set("rows", name, take_values(), not replaced)
-  transcript.write(text.split(ARGV[9], "\n"), replaced ~= nil)
+  transcript.write(text.split(ARGV[8], "\n"), replaced ~= nil)
   if replaced then
     uses.retire(name, replaced)
   end

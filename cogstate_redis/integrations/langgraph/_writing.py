@@ -77,7 +77,6 @@ class _Put(ThreadWrite):
     ) -> None:
         self._serde, self._thread_label = serde, place.target.label
         self._values: dict[bytes, Any] = {}
-        self._sent: list[bytes] = []
         values, names, changed = checkpoint["channel_values"], [], []
         appends = _transcripts.Appends(serde, place)
         for channel, version in checkpoint["channel_versions"].items():
@@ -92,14 +91,13 @@ class _Put(ThreadWrite):
                 names.append(b"?" + name)
         self._items = len(names) + len(appends.lines)
         own_name = b"c %b %b" % (place.ns, place.id)
-        self._lines = [own_name, opening, b"\n".join(names), b"", b"\n".join(appends.lines)]
+        self._lines = [own_name, opening, b"\n".join(names), b"\n".join(appends.lines)]
         self._include(changed)
         super().__init__(place.target, "checkpoint_put", self._lines)
 
     def _include(self, names: list[bytes]) -> None:
         for name in names:
-            self._sent += name, pack(self._serde, self._values[name])
-        self._lines[3] = b"\n".join(self._sent)
+            self._lines += name, pack(self._serde, self._values[name])
         arguments.within_limits(self._thread_label, self._items, sum(map(len, self._lines)))
 
     def _amend(self, reply: list[Any]) -> Op[None]:
