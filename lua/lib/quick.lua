@@ -1,6 +1,6 @@
--- The commonest commit, in a straight line: a known schema, no guards, and only sets, integer
--- adds, merges and uncapped appends. Redis runs a script's text anew on every call, and setting
--- up the other helpers costs several times what this commit does.
+-- The commonest commit, in a straight line: a known schema, guards that pass, and only sets,
+-- integer adds, merges and uncapped appends. Redis runs a script's text anew on every call, and
+-- setting up the other helpers costs several times what this commit does.
 --
 -- It returns the reply, or nil before any write if anything at all is unusual, faults included.
 -- The general path then starts afresh. Both must store the same bytes; a test compares them.
@@ -8,7 +8,7 @@ local request = cjson.decode(ARGV[1])
 local read, call, may_run = redis.pcall, redis.call, redis.acl_check_cmd
 local format, match, find, sub = string.format, string.match, string.find, string.sub
 local head, last = KEYS[1], #ARGV
-if last < 8 or last > 500 or request.key or request.lease or request.expect or request.base then
+if last < 8 or last > 500 or request.base then
   return nil
 end
 
@@ -46,10 +46,44 @@ if named and ((named.ttl or ttl) + 0 ~= ttl + 0 or (named.history or history) + 
     or (named.history_bytes or history_bytes) + 0 ~= history_bytes + 0) then
   return nil
 end
+local expect, lease, caller_key = request.expect, request.lease, request.key
+if expect and expect ~= version + 0 and expect ~= epoch .. "-" .. version .. "-" .. previous then
+  return nil
+end
+if lease then
+  local held = read("GET", head .. ":lease:" .. lease.name)
+  if type(held) ~= "string" or match(held, "^%S+") ~= lease.token then
+    return nil
+  end
+end
 version = format("%d", version + 1)
+local commit, steps = request.commit, { nil, nil }
+local cursor = epoch .. "-" .. version .. "-" .. commit
+
+-- A new key, in a set that is already there. lib/caller_key.lua has the layout.
+if caller_key then
+  local set, id = head .. ":keys", caller_key.id
+  local used = read("ZRANGEBYLEX", set, "[k" .. id, "(k" .. id .. "~")
+  local oldest = read("ZRANGEBYLEX", set, "[t", "+", "LIMIT", "0", "4")
+  if used.err or used[1] or not oldest[1] or may_run and not (may_run("ZADD", set, "0", "")
+    and may_run("ZREM", set, "") and may_run("ZREMRANGEBYLEX", set, "-", "+")) then
+    return nil
+  end
+  for _, member in ipairs(oldest) do
+    if sub(member, 2, 16) + 0 >= now then
+      break
+    end
+    local lapsed = sub(member, 17)
+    steps[#steps + 1] = { "ZREMRANGEBYLEX", set, "[k" .. lapsed, "(k" .. lapsed .. "~" }
+    steps[#steps + 1] = { "ZREM", set, member }
+  end
+  local expiry = format("%015d", now + caller_key.keep)
+  steps[#steps + 1] = { "ZADD", set, "0", "t" .. expiry .. id,
+    "0", "k" .. id .. " " .. caller_key.digest .. " " .. cursor .. " " .. expiry }
+end
 
 local values = { "tip", "", nil, nil, nil, nil, nil, nil }
-local steps, ops, old, fields = { nil, nil }, "[", "[", "["
+local ops, old, fields = "[", "[", "["
 for i = 6, last, 3 do
   -- Lua hashes every string that it builds, so the closing bracket joins the last piece.
   local name, lines, close = ARGV[i], ARGV[i + 2], i + 2 == last and "]" or ","
@@ -111,7 +145,8 @@ if total - floor > history_bytes + 0 or #old > 1048576 or history == "0" or may_
 ) then
   return nil
 end
-if ttl ~= "0" then
+local expiring = ttl ~= "0" and { log, head .. ":keys" }
+if expiring then
   local parts, declared = read("HGET", head, "parts"), {}
   for i = 3, #KEYS do
     declared[KEYS[i]] = true
@@ -123,13 +158,14 @@ if ttl ~= "0" then
     return nil
   end
   for part in string.gmatch(parts, "[^ ]+") do
-    if not declared[head .. ":f:" .. part] then
+    expiring[#expiring + 1] = head .. ":f:" .. part
+    if not declared[expiring[#expiring]] then
       return nil
     end
   end
 end
 
-local commit, at = request.commit, format("%d", now)
+local at = format("%d", now)
 for i = 1, #steps do
   call(unpack(steps[i]))
 end
@@ -139,14 +175,13 @@ call("XADD", log, "MAXLEN", history, version .. "-0",
 values[2] = epoch .. " " .. version .. " " .. commit .. " " .. settings .. format(" %d ", total)
   .. floor .. " " .. at .. " " .. ARGV[2]
 call("HSET", head, unpack(values))
-local cursor = epoch .. "-" .. version .. "-" .. commit
 call("SET", KEYS[2], format("%d ", request.seq) .. cursor, "PX",
   format("%d", life > request.keep and life or request.keep))
-if ttl ~= "0" then
+if expiring then
   call("PEXPIRE", head, ttl)
   local instant = format("%d", math.max(call("PEXPIRETIME", head), 1))
-  for i = 3, #KEYS do
-    call("PEXPIREAT", KEYS[i], instant)
+  for i = 1, #expiring do
+    call("PEXPIREAT", expiring[i], instant)
   end
 end
 if ARGV[3] ~= "" then
