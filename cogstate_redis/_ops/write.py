@@ -44,6 +44,7 @@ class Write:
     _lane_is_ours = True
     _resumed: tuple[ticket.Lane, int] | None = None
     _backoff: Backoff | None = None
+    _how_to_wait_again = "repeat the call with key=error.key"
 
     def __init__(
         self,
@@ -231,7 +232,7 @@ class Write:
             return True
         raise NotDurable(
             f"{self._target.label}: version {commit.version} was applied, but {shortfall}. "
-            "To wait again, repeat the call with key=error.key",
+            f"To wait again, {self._how_to_wait_again}",
             commit=commit,
             key=self._repeat_key(),
         ) from cause

@@ -16,7 +16,14 @@ from langgraph.checkpoint.serde.types import (
     _TranscriptWrite,
 )
 
-from cogstate_redis import Corrupted, InvalidInput, OutcomeUnknown, Store, VersionConflict
+from cogstate_redis import (
+    Corrupted,
+    InvalidInput,
+    NotDurable,
+    OutcomeUnknown,
+    Store,
+    VersionConflict,
+)
 from cogstate_redis.integrations.langgraph import CogStateSaver
 from tests.integrations.test_langgraph_support import Chain, saver_on, stored, thread, values_of
 from tests.support.waiting import wait_until
@@ -174,6 +181,14 @@ def test_a_write_with_no_verdict_says_so_and_can_be_repeated(proxy, namespace, s
             CogStateSaver(store).put_writes(*arguments)
     saver.put_writes(*arguments)
     assert saver.get_tuple(config).pending_writes == [("task", "[", 1)]
+
+
+def test_a_write_that_is_not_durable_advises_no_key(server, namespace):
+    with (
+        Store(server.url, namespace=namespace, wait_replicas=1, wait_timeout=0.001) as store,
+        pytest.raises(NotDurable, match="repeat the call, or resume the run"),
+    ):
+        Chain(CogStateSaver(store)).put({"n": 0})
 
 
 def test_the_whole_thread_expires_at_one_instant(real_store, raw, namespace):

@@ -48,6 +48,8 @@ def _opening(
 class ThreadWrite(Write):
     """A write to a thread. Its callers have no `key=`, and need none: a repeat does no harm."""
 
+    _how_to_wait_again = "repeat the call, or resume the run"
+
     def __init__(self, target: Target, script: str, args: list[bytes]) -> None:
         super().__init__(target, script, args, UNGUARDED, content=[script.encode()])
 
