@@ -98,7 +98,7 @@ def growth(bench: Bench) -> None:
                 )
 
 
-def _longest_script(bench: Bench, call: Callable[[], object]) -> float:
+def _longest_command(bench: Bench, call: Callable[[], object]) -> float:
     bench.client.slowlog_reset()
     call()
     return max((entry["duration"] for entry in bench.client.slowlog_get(128)), default=0) / 1000
@@ -125,7 +125,9 @@ def limits(bench: Bench) -> None:
             "forking 100,000 notes": lambda: state.fork("limit-copy").delete(),
             "deleting all three": lambda: [each.delete() for each in (state, chat, thinking)],
         }
-        rounds = [[_longest_script(bench, call) for call in calls.values()] for _ in range(3)]
+        rounds = [[_longest_command(bench, call) for call in calls.values()] for _ in range(3)]
     bench.client.config_set("slowlog-log-slower-than", 10_000)
     for label, durations in zip(calls, zip(*rounds, strict=True), strict=True):
-        bench.figures.append((f"Longest script when {label}", f"{median(durations):.0f} ms"))
+        bench.figures.append(
+            (f"Longest script or command when {label}", f"{median(durations):.0f} ms")
+        )

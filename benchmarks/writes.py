@@ -4,6 +4,8 @@ import asyncio
 import itertools
 import time
 from collections.abc import Awaitable, Callable
+from functools import partial
+from statistics import median
 
 import redis.asyncio
 
@@ -43,11 +45,34 @@ def single(bench: Bench) -> None:
             ),
             Row("One update with `key=`", no_op, "s", times["keyed"], times["no-op"]),
         ]
-        for name, label in (("ours", "a commit"), ("keyed", "a commit with `key=`")):
-            bench.client.config_resetstat()
-            median_time(calls[name], 20 * count)
-            spent = bench.client.info("commandstats")["cmdstat_evalsha"]["usec_per_call"]
-            bench.figures.append((f"Server time for {label}, mean", f"{spent:.0f} µs"))
+        labels = {"ours": "One update", "keyed": "One update with `key=`", "no-op": "The no-op"}
+        _profile(bench, {label: calls[name] for name, label in labels.items()}, count)
+
+
+def _profile(bench: Bench, calls: dict[str, Callable[[], object]], count: int) -> None:
+    """Where a call's time goes. The rest of it is the server's IO and two wake-ups."""
+
+    def in_the_script(call: Callable[[], object]) -> float:
+        bench.client.config_resetstat()
+        median_time(call, count)
+        return float(bench.client.info("commandstats")["cmdstat_evalsha"]["usec_per_call"])
+
+    def in_the_client(call: Callable[[], object]) -> float:
+        start = time.thread_time()
+        median_time(call, count)
+        return (time.thread_time() - start) / count * 1e6
+
+    script, client = (
+        bench.in_turns({label: partial(measure, call) for label, call in calls.items()}, turns=5)
+        for measure in (in_the_script, in_the_client)
+    )
+    bench.figures += [
+        (
+            f"{label}: server time in the script; client's processor time",
+            f"{median(script[label]):.0f} µs; {median(client[label]):.0f} µs",
+        )
+        for label in calls
+    ]
 
 
 def flat(bench: Bench) -> None:
