@@ -36,6 +36,8 @@ class Request:
     confirm: Sequence[bytes] | None = None
     # An address from `Masters`, for a command without keys.
     node: str | None = None
+    # False makes a `Fault` of a redirection or a forgotten script, and so keeps a pipeline's order.
+    may_resend: bool = True
 
 
 class Trouble(enum.Enum):

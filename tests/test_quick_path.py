@@ -1,5 +1,6 @@
 """The commit script's quick path must store what its general path does."""
 
+import hashlib
 import random
 import re
 from typing import Annotated
@@ -8,6 +9,9 @@ import pytest
 from pydantic import BaseModel
 
 from cogstate_redis import Add, Append, Merge, Message, Messages, Store
+from cogstate_redis._effects import Script
+from cogstate_redis._ops import write
+from cogstate_redis._wire.scripts import script
 from tests.support.waiting import wait_until
 
 
@@ -34,7 +38,8 @@ def random_update(chance):
 
 
 def stored(client, id):
-    """Every data key's content and whether it expires, without the random ids and the times."""
+    """Every data key's content and expiry, without the random ids and the times."""
+    instant = client.pexpiretime(f"cogstate:default:state:{{{id}}}")
     read = {
         b"hash": lambda key: sorted(client.hgetall(key).items()),
         b"list": lambda key: client.lrange(key, 0, -1),
@@ -44,16 +49,26 @@ def stored(client, id):
     return {
         key.partition(b"}")[2]: (
             re.sub(r"\b[0-9a-f]{12,13}\b", "#", repr(read[client.type(key)](key))),
-            client.pttl(key) > 0,
+            instant > 0,
+            client.pexpiretime(key) - instant,
         )
         for key in client.scan_iter(f"*{{{id}}}*")
         if b"}:r:" not in key and b"}:lease:" not in key
     }
 
 
+@pytest.fixture(autouse=True)
+def general_path_leaves_a_trace(monkeypatch):
+    handover, source = b"  return quickly\nend\n", script("commit").source
+    assert source.count(handover) == 1
+    source = source.replace(handover, handover + b'redis.call("ECHO", "general")\n')
+    traced = Script("commit", source, hashlib.sha1(source).hexdigest().encode())
+    monkeypatch.setattr(write, "script", lambda name: traced if name == "commit" else script(name))
+
+
 def was_quick(client):
-    """Whether the only script since the counters were reset ended on the quick path."""
-    return client.info("commandstats")["cmdstat_time"]["calls"] == 1
+    """Whether every commit since the counters were reset ended on the quick path."""
+    return "cmdstat_echo" not in client.info("commandstats")
 
 
 @pytest.mark.parametrize("ttl", [None, 600])
@@ -75,6 +90,7 @@ def test_both_paths_store_and_publish_the_same(own_server, server_binary, ttl):
             quick.apply(update, key=key, expected_version=expected, lease=lease)
             assert was_quick(client) == (version > 0)
             general.apply(update, based_on=general.get(), key=key)
+            assert not was_quick(client)
             first, second = next(notices), next(notices)
             assert (first.version, first.author, first.fields) == (
                 version + 1,

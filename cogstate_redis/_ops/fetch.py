@@ -27,35 +27,41 @@ def fetch_image(target: Target, request: dict[str, Any]) -> Op[Image]:
     short = orjson.dumps({**request, "longest": LONG_LIST})
     image = image_of((yield from query(target, "read", [short])))
     for name, field in image.fields.items():
-        if field.left_out and not (yield from _fill(target, str(image.position), name, field)):
-            return image_of((yield from query(target, "read", [orjson.dumps(request)])))
+        start: bytes | None = b"-"
+        while field.left_out and start and len(field.lines) < field.length:
+            deadline = time.monotonic() + target.session.deadline
+            start = yield from _add_page(target, image, name, start, deadline)
+        if start is None:
+            whole = orjson.dumps(request)
+            return image_of((yield from query(target, "read", [whole], deadline=deadline)))
     return image
 
 
-def _fill(target: Target, cursor: str, name: str, field: StoredField) -> Op[bool]:
-    """Gives the field the lines that it had at `cursor`, or says that it cannot."""
-    key, lines, start = target.keys.field(name), field.lines, b"-"
+def _add_page(
+    target: Target, image: Image, name: str, start: bytes, deadline: float
+) -> Op[bytes | None]:
+    """Adds the field's next lines. Gives where a stream goes on, or None if they are in doubt."""
+    field, key = image.fields[name], target.keys.field(name)
+    held = len(field.lines)
+    count = min(PAGE_ITEMS, field.length - held)
+    if field.rule == "messages":
+        # Ids begin with a version, so a message that took a popped one's place is left out.
+        command = [b"XRANGE", key, start, b"%d" % field.changed, b"COUNT", b"%d" % count]
+    else:
+        command = [b"LRANGE", key, b"%d" % held, b"%d" % (held + count - 1)]
     keys = [target.keys.head, target.keys.log, key]
-    question = orjson.dumps({"fields": [name], "since": cursor, "marks_only": True})
-    while len(lines) < field.length:
-        count = min(PAGE_ITEMS, field.length - len(lines))
-        if field.rule == "messages":
-            # Ids begin with a version, so a message that took a popped one's place is left out.
-            command = [b"XRANGE", key, start, b"%d" % field.changed, b"COUNT", b"%d" % count]
-        else:
-            command = [b"LRANGE", key, b"%d" % len(lines), b"%d" % (len(lines) + count - 1)]
-        deadline = time.monotonic() + target.session.deadline
-        # In one pipeline, so that the server that gave the page is the one that vouches for it.
-        page, check = yield [
-            Request(None, [key], command, deadline),
-            Request(script("read"), keys, [question], deadline),
-        ]
-        if type(page) is Fault or len(page) != count or not _still_holds(check, name, field):
-            return False
-        if field.rule == "messages":
-            start, page = b"(" + page[-1][0], [entry[1][1] for entry in page]
-        lines += page
-    return True
+    question = orjson.dumps({"fields": [name], "since": str(image.position), "marks_only": True})
+    # Back to back, so that the server that gave the page is the one that vouches for it.
+    page, check = yield [
+        Request(None, [key], command, deadline, may_resend=False),
+        Request(script("read"), keys, [question], deadline, may_resend=False),
+    ]
+    if type(page) is Fault or len(page) != count or not _still_holds(check, name, field):
+        return None
+    if field.rule == "messages":
+        start, page = b"(" + page[-1][0], [entry[1][1] for entry in page]
+    field.lines += page
+    return start
 
 
 def _still_holds(check: Any, name: str, field: StoredField) -> bool:

@@ -70,10 +70,13 @@ def ask(session: Session, subject: str, effect: Request | Masters) -> Op[Any]:
     return reply
 
 
-def query(target: Target, name: str, args: Sequence[bytes], *more_keys: bytes) -> Op[list[Any]]:
+def query(
+    target: Target, name: str, args: Sequence[bytes], *more_keys: bytes, deadline: float = 0.0
+) -> Op[list[Any]]:
     """Runs a read-only script on an object."""
     while True:
-        request = Request(script(name), [target.keys.head, *target.data_keys, *more_keys], args)
+        keys = [target.keys.head, *target.data_keys, *more_keys]
+        request = Request(script(name), keys, args, deadline)
         reply: list[Any] = yield from ask(target.session, target.label, request)
         if reply[0] in (b"ok", b"changes"):
             return reply

@@ -134,7 +134,7 @@ class Dispatcher:
         """Prepares a failed errand to go again if that is safe, or else gives it its fault."""
         script = errand.request.script is not None
         errand.resends += 1
-        may_resend = errand.resends <= _MAX_RESENDS
+        may_resend = errand.request.may_resend and errand.resends <= _MAX_RESENDS
         if may_resend and isinstance(failure, ErrorReply) and not failure.from_script:
             if failure.code == "NOSCRIPT" and script and not errand.with_source:
                 errand.with_source = True

@@ -1,10 +1,14 @@
 """Long lists travel in pages. Whatever happens between two of them, a read is one version."""
 
-import pytest
+from typing import Annotated
 
-from cogstate_redis import Corrupted, Store
+import pytest
+from pydantic import BaseModel
+
+from cogstate_redis import Append, Corrupted, Store, Unavailable
 from cogstate_redis._ops import fetch, read
 from tests.core.helpers import Kind, dicts, keys_of, note, user
+from tests.support.proxy import Proxy
 
 TEXTS = [str(number) for number in range(10)]
 OTHERS = [f"other {text}" for text in TEXTS]
@@ -21,17 +25,19 @@ def listed(request):
     return Kind(request.param)
 
 
-def get_around(handle, meddle, before_page):
-    """Runs `get` step by step, and calls `meddle` just before one of its pages."""
+def get_around(handle, meddle, before_page, operation=read.get, effects=None):
+    """Runs a read step by step, and calls `meddle` just before one of its pages."""
 
     def interrupted():
-        steps, answer, pages = read.get(handle._target), None, 0
+        steps, answer, pages = operation(handle._target), None, 0
         while True:
             try:
                 effect = steps.send(answer)
             except StopIteration as done:
                 assert pages >= before_page
                 return done.value
+            if effects is not None:
+                effects.append(effect)
             pages += isinstance(effect, list)
             if isinstance(effect, list) and pages == before_page:
                 meddle()
@@ -137,12 +143,55 @@ def test_a_rollback_between_pages_mixes_no_histories(server, namespace, small_pa
     assert texts_in(snapshot) == TEXTS[:2] + OTHERS[2:]
 
 
-def test_a_lost_page_is_made_up_for(proxy, namespace, small_pages):
-    with Store(proxy.url, namespace=namespace) as store:
+@pytest.mark.parametrize("lost", ["LRANGE", "EVALSHA"])
+def test_a_lost_page_or_check_is_made_up_for(server, namespace, small_pages, lost):
+    with Proxy(server.port, {lost}) as proxy, Store(proxy.url, namespace=namespace) as store:
         state = store.state("it")
         fill(Kind("state"), state, TEXTS)
         assert texts_in(get_around(state, lambda: proxy.drop_replies(times=1), 2)) == TEXTS
     assert proxy.dropped == 1
+
+
+def test_an_outage_between_pages_gets_one_deadline(proxy, namespace, small_pages):
+    with Store(proxy.url, namespace=namespace) as store:
+        fill(Kind("state"), store.state("it"), TEXTS)
+    effects = []
+    with Store(proxy.url, namespace=namespace, deadline=1) as store, pytest.raises(Unavailable):
+        get_around(store.state("it"), proxy.drop_replies, 2, effects=effects)
+    page = [effect for effect in effects if isinstance(effect, list)][-1]
+    assert effects[-1] is not page and effects[-1].deadline == page[0].deadline
+
+
+def test_a_check_is_never_sent_apart_from_its_page(own_server, small_pages):
+    server, effects = own_server(), []
+    with Store(server.url) as store:
+        state = store.state("it")
+        fill(Kind("state"), state, TEXTS)
+        snapshot = get_around(state, server.client().script_flush, 2, effects=effects)
+    assert texts_in(snapshot) == TEXTS
+    assert [isinstance(effect, list) for effect in effects] == [False, True, True, False]
+    assert [request.script is None for request in effects[1]] == [True, False]
+
+
+def test_a_past_version_survives_the_second_reading(url, namespace, small_pages):
+    with Store(url, namespace=namespace) as store:
+        kind, state = Kind("state"), store.state("it")
+        fill(kind, state, TEXTS)
+        snapshot = get_around(state, lambda: overwrite(kind, state), 2, lambda it: read.at(it, 7))
+    assert (snapshot.version, texts_in(snapshot)) == (7, TEXTS[:7])
+
+
+def test_a_capped_list_whose_front_moves_is_not_paged(own_server, small_pages):
+    class Recent(BaseModel):
+        items: Annotated[list[str], Append(max_len=10)] = []
+
+    server = own_server()
+    with Store(server.url) as store:
+        state = store.state("it", Recent)
+        state.apply({"items": TEXTS})
+        server.client().config_resetstat()
+        assert state.get().value.items == TEXTS
+    assert server.client().info("commandstats")["cmdstat_lrange"]["calls"] == 1
 
 
 def test_a_list_that_is_evicted_between_pages_is_reported(server, namespace, small_pages):
