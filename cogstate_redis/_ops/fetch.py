@@ -19,7 +19,8 @@ from cogstate_redis._wire.image import Image, StoredField, image_of
 from cogstate_redis._wire.scripts import script
 
 LONG_LIST = 1000
-PAGE_ITEMS = 5000
+# A stream's reply has two lists an entry. Larger pages set off full garbage collections.
+PAGE_ITEMS = 1000
 
 
 def fetch_image(target: Target, request: dict[str, Any]) -> Op[Image]:

@@ -76,14 +76,14 @@ def test_pages_join_up(store, small_pages, listed, count):
 
 
 def test_no_script_copies_a_long_list(own_server):
-    server, messages = own_server(), [user(number) for number in range(5001)]
+    server, messages = own_server(), [user(number) for number in range(1001)]
     with Store(server.url) as store:
         chat, state = store.conversation("long"), store.state("long")
         chat.append(*messages)
-        state.apply({"working_notes": [{"content": "x"}] * 5001})
+        state.apply({"working_notes": [{"content": "x"}] * 1001})
         server.client().config_resetstat()
         assert dicts(chat.get().value.messages) == messages
-        assert len(state.get().value.working_notes) == 5001
+        assert len(state.get().value.working_notes) == 1001
     calls = server.client().info("commandstats")
     assert calls["cmdstat_xrange"]["calls"] == calls["cmdstat_lrange"]["calls"] == 2
 
