@@ -138,7 +138,9 @@ def test_a_large_fork_is_absent_or_whole_and_one_racer_wins(real_store):
     assert {type(racer.exception()) for racer in racers} == {type(None), VersionConflict}
 
 
-def test_a_fork_paused_midway_shows_nothing(server, proxy, namespace):
+def test_a_fork_paused_midway_shows_nothing(server, proxy, namespace, monkeypatch):
+    # With the source read in one script, the fifth is in the midst of the staging.
+    monkeypatch.setattr("cogstate_redis._ops.fetch.LONG_LIST", 10**9)
     with Store(server.url, namespace=namespace) as direct, ThreadPoolExecutor(1) as pool:
         direct.state("s", Board).apply(LARGE)
         fork, raw = direct.state("copy", Board), server.client()
