@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import json
 import re
+from pathlib import Path
 
 import pytest
 
@@ -144,6 +145,14 @@ async def test_waiting_for_a_change_blocks_no_other_call(local):
     assert not waiting.done()
     await local.call("update_state", id="t", update={"input": "go"})
     assert [change["version"] for change in (await waiting)["changes"]] == [1]
+
+
+async def test_only_what_the_tools_can_read_is_listed(local):
+    backup = Path(__file__).parents[1] / "compatibility" / "backup_1.jsonl"
+    await local.store.restore(map(json.loads, backup.read_text("utf-8").splitlines()))
+    assert "checkpoint" in {info.kind for info in await local.store.list()}
+    listed = (await local.call("list_objects"))["objects"]
+    assert {row["kind"] for row in listed} == {"state", "thinking"}
 
 
 async def test_guards_keep_other_agents_work(model):

@@ -22,7 +22,8 @@ Reply = dict[str, Any]
 
 
 async def list_objects(store: AsyncStore, call: arguments.ListObjects, room: int) -> Reply:
-    found = [{"kind": o.kind, "id": o.id} for o in await store.list() if o.kind != "conversation"]
+    readable = ("state", "thinking")
+    found = [{"kind": o.kind, "id": o.id} for o in await store.list() if o.kind in readable]
     page = take_page(found, call.page, room, "objects")
     return {"objects": page.items, **page.notes}
 
