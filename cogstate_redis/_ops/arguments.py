@@ -27,9 +27,9 @@ def milliseconds(value: object, name: str) -> int:
     return max(round(seconds(value, name) * 1000), 1)
 
 
-def count(value: object, name: str, *, least: int = 0) -> int:
-    if type(value) is not int or not least <= value < 2**53:
-        raise InvalidInput(f"{name} must be a whole number from {least} up, not {value!r:.60}")
+def count(value: object, name: str) -> int:
+    if type(value) is not int or not 0 <= value < 2**53:
+        raise InvalidInput(f"{name} must be a whole number from 0 up, not {value!r:.60}")
     return value
 
 

@@ -135,15 +135,9 @@ class MemoryLink:
         if b"STREAMS" not in words or b"BLOCK" not in words[: words.index(b"STREAMS")]:
             return None
         block, first = words.index(b"BLOCK"), words.index(b"STREAMS") + 1
-        middle = (first + len(command)) // 2
-        keys, ids = command[first:middle], command[middle:]
-        fixed = [self._newest(k) if i == b"$" else i for k, i in zip(keys, ids, strict=False)]
-        read = (*command[:block], *command[block + 2 : middle], *fixed)
+        keys = command[first : (first + len(command)) // 2]
+        read = (*command[:block], *command[block + 2 :])
         return read, keys, int(command[block + 1]) / 1000 or float("inf")
-
-    def _newest(self, key: bytes) -> bytes:
-        entries = self.run((b"XREVRANGE", key, b"+", b"-", b"COUNT", b"1"))
-        return bytes(entries[0][0]) if isinstance(entries, list) and entries else b"0-0"
 
     def close(self) -> None:
         """Disconnects. The server keeps its data."""

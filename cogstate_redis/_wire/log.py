@@ -66,11 +66,8 @@ def read_command(log: bytes, after: int, count: int, block: float) -> list[bytes
 
 
 def entries_of(reply: Any) -> list[Entry]:
-    """The entries in a reply to XREAD: a map under RESP3, and a list of pairs under RESP2."""
-    if not reply:
-        return []
-    raw = next(iter(reply.values())) if isinstance(reply, dict) else reply[0][1]
-    return [Entry(entry) for entry in raw]
+    """The entries in a reply to XREAD."""
+    return [Entry(entry) for entry in reply[0][1]] if reply else []
 
 
 @dataclass(slots=True)

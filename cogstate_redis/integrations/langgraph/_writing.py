@@ -98,6 +98,7 @@ class _Put(ThreadWrite):
         super().__init__(place.target, "checkpoint_put", self._lines)
 
     def _include(self, names: list[bytes]) -> None:
+        """Adds values in place, since each attempt sends this same list."""
         for name in names:
             self._lines += name, pack(self._serde, self._values[name])
         arguments.within_limits(self._thread_label, self._items, sum(map(len, self._lines)))
@@ -105,7 +106,6 @@ class _Put(ThreadWrite):
     def _amend(self, reply: list[Any]) -> Op[None]:
         if reply[0] == b"absent":
             self._include(reply[1].split(b"\n"))
-            self._args = self._lines
         elif reply[0].startswith(b"transcript_"):
             raise _transcripts.refusal(self._thread_label, *reply)
         else:
