@@ -13,20 +13,13 @@
 --   g t <ns> <transcript>        order         (an unused transcript that is being removed)
 local verdict = require("lib.verdict")
 local text = require("lib.text")
-local head = require("lib.head")
 local field = require("lib.field")
 
 local thread = { RUN = 2, FIRST_VALUE = 6, PAGE_BYTES = 4194304 }
 
 -- Loads the head and checks the three parts.
 function thread.load()
-  local row, first = head.load("m:rows", "m:uses", "m:order")
-  head.check_whole()
-  for i, name in ipairs({ "rows", "uses", "order" }) do
-    local mark = row[first + i - 1]
-    thread[name] = mark and field.parse(name, mark) or field.new(name, i < 3 and "table" or "index")
-    field.check_size(thread[name])
-  end
+  thread.rows, thread.uses, thread.order = unpack(field.load_parts({ "rows", "uses", "order" }, 2))
 end
 
 -- The reply of HMGET or ZMSCORE for any number of names.

@@ -52,6 +52,23 @@ function field.check_size(f)
   end
 end
 
+-- For an object with fixed parts: loads the head, and returns the parts, checked and in order.
+-- The first `tables` of them are tables, and the rest indexes.
+function field.load_parts(names, tables)
+  local marks, parts = {}, {}
+  for i, name in ipairs(names) do
+    marks[i] = "m:" .. name
+  end
+  local row, first = head.load(unpack(marks))
+  head.check_whole()
+  for i, name in ipairs(names) do
+    local mark, rule = row[first + i - 1], i <= tables and "table" or "index"
+    parts[i] = mark and field.parse(name, mark) or field.new(name, rule)
+    field.check_size(parts[i])
+  end
+  return parts
+end
+
 -- The first `count` items of a list or a stream. A field that this very commit registers has
 -- them in `unwritten`.
 function field.first(f, count)
