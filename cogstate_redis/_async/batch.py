@@ -21,7 +21,7 @@ from cogstate_redis._ops import conversation as conversations
 from cogstate_redis._ops import state as states
 from cogstate_redis._ops import thinking as workspaces
 from cogstate_redis._ops.session import Target
-from cogstate_redis._ops.together import in_turns
+from cogstate_redis._ops.together import in_turns, results_of
 from cogstate_redis._ops.write import Guards
 from cogstate_redis.errors import CogStateError, InvalidInput
 
@@ -95,9 +95,4 @@ class AsyncBatch:
         """Tries every queued write. Returns their commits in order, or raises the first error."""
         queued, self._queued = self._queued, []
         self.results = await self._driver.run(in_turns(queued), "batch")
-        commits = []
-        for result in self.results:
-            if isinstance(result, CogStateError):
-                raise result
-            commits.append(result)
-        return commits
+        return results_of(self.results)

@@ -8,9 +8,9 @@ from typing import Any
 
 from pydantic import BaseModel
 
+from cogstate_redis._model.exact import MAX_DEPTH
 from cogstate_redis.errors import InvalidInput
 
-MAX_DEPTH = 100
 _SMALLEST_INT, _LARGEST_INT = -(2**63), 2**64 - 1
 _SAFE_SCALARS = frozenset({str, int, bool, type(None)})
 _TEXT = (str, type(None))

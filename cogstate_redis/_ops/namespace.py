@@ -8,10 +8,10 @@ from cogstate_redis._effects import Op
 from cogstate_redis._model.results import Notice, ObjectInfo
 from cogstate_redis._ops.retry import logger, scan
 from cogstate_redis._ops.session import Session, Target
-from cogstate_redis._ops.together import together
+from cogstate_redis._ops.together import results_of, together
 from cogstate_redis._ops.watch import describe
 from cogstate_redis._wire.keys import owner_of
-from cogstate_redis.errors import CogStateError, Corrupted, SchemaMismatch
+from cogstate_redis.errors import Corrupted, SchemaMismatch
 
 
 def objects(session: Session) -> Op[list[Target]]:
@@ -36,13 +36,8 @@ def info(target: Target) -> Op[ObjectInfo]:
 
 
 def listing(session: Session) -> Op[list[ObjectInfo]]:
-    rows = []
-    for row in (yield from together([info(target) for target in (yield from objects(session))])):
-        if isinstance(row, CogStateError):
-            raise row
-        if row.version or row.problem:
-            rows.append(row)
-    return rows
+    outcomes = yield from together([info(target) for target in (yield from objects(session))])
+    return [row for row in results_of(outcomes) if row.version or row.problem]
 
 
 def notice_of(payload: bytes) -> Notice | None:

@@ -33,6 +33,16 @@ def together(ops: Sequence[Op[T]]) -> Op[list[T | CogStateError]]:
     return outcomes
 
 
+def results_of(outcomes: Iterable[T | CogStateError]) -> list[T]:
+    """The results in order, or the first error raised."""
+    results = []
+    for outcome in outcomes:
+        if isinstance(outcome, CogStateError):
+            raise outcome
+        results.append(outcome)
+    return results
+
+
 def _group(ops: Sequence[Op[T]]) -> Op[list[T | CogStateError]]:
     outcomes: dict[int, T | CogStateError] = {}
     waiting: dict[int, Effect] = {}

@@ -16,7 +16,7 @@ from cogstate_redis._ops import conversation as conversations
 from cogstate_redis._ops import state as states
 from cogstate_redis._ops import thinking as workspaces
 from cogstate_redis._ops.session import Target
-from cogstate_redis._ops.together import in_turns
+from cogstate_redis._ops.together import in_turns, results_of
 from cogstate_redis._ops.write import Guards
 from cogstate_redis._sync.conversation import ConversationHandle
 from cogstate_redis._sync.driver import Driver
@@ -96,9 +96,4 @@ class Batch:
         """Tries every queued write. Returns their commits in order, or raises the first error."""
         queued, self._queued = self._queued, []
         self.results = self._driver.run(in_turns(queued), "batch")
-        commits = []
-        for result in self.results:
-            if isinstance(result, CogStateError):
-                raise result
-            commits.append(result)
-        return commits
+        return results_of(self.results)

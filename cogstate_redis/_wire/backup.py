@@ -10,17 +10,17 @@ import orjson
 import pydantic
 from pydantic import BaseModel, ConfigDict, Field, TypeAdapter
 
+from cogstate_redis._model.codec import MAX_COUNTER
 from cogstate_redis._wire import cursor
 from cogstate_redis._wire.image import Image, StoredField, has_own_key, is_paired
 from cogstate_redis._wire.keys import FORMAT, escape
 from cogstate_redis.errors import InvalidInput, SchemaMismatch
 
-_MAX_COUNTER = 2**53 - 1
 _Line = Annotated[str, Field(pattern=r"^[^\n]+$")]
-_Count = Annotated[int, Field(ge=0, le=_MAX_COUNTER)]
+_Count = Annotated[int, Field(ge=0, le=MAX_COUNTER)]
 _STRICT = ConfigDict(strict=True, extra="forbid", allow_inf_nan=False)
 _SHAPES: dict[str, Any] = {
-    "add:int": Annotated[int, Field(ge=-_MAX_COUNTER, le=_MAX_COUNTER)],
+    "add:int": Annotated[int, Field(ge=-MAX_COUNTER, le=MAX_COUNTER)],
     "add:float": float,
     "append": list[Any],
     "messages": list[dict[str, Any]],

@@ -15,7 +15,7 @@ from cogstate_redis.cli.common import (
 )
 from cogstate_redis.cli.demo.checks import CHECKS
 from cogstate_redis.cli.demo.worker import TTL
-from cogstate_redis.cli.live.wording import counted
+from cogstate_redis.cli.output import counted
 
 _SHOWN_PER_CHECK = 3
 _FAILURES_SHOWN = 10

@@ -28,7 +28,7 @@ from cogstate_redis.cli.live.boards import ObjectBoard
 from cogstate_redis.cli.live.feeds import Background, follow_changes
 from cogstate_redis.cli.live.frame import Frame
 from cogstate_redis.cli.live.lines import Lines
-from cogstate_redis.cli.live.wording import counted
+from cogstate_redis.cli.output import counted
 
 KINDS = (Kind.STATE, Kind.CONVERSATION, Kind.THINKING)
 _SECONDS_ON_A_TERMINAL = 5

@@ -23,7 +23,7 @@ from cogstate_redis import (
 )
 from cogstate_redis.cli.demo.checks import CHECKS, Finding, scopes
 from cogstate_redis.cli.demo.sources import label_of, storable
-from cogstate_redis.cli.live.wording import counted
+from cogstate_redis.cli.output import counted
 
 TTL = 3600
 # CPython 3.11 can fail when threads build syntax trees at the same time.

@@ -9,27 +9,19 @@ import sys
 from datetime import UTC, datetime
 from typing import Any
 
-import orjson
-
 from cogstate_redis import Change, Notice, Operation
-from cogstate_redis.cli.common import UNSAFE, inert
+from cogstate_redis.cli.common import inert
 from cogstate_redis.cli.live.digest import abridged
 from cogstate_redis.cli.live.feeds import Event
 from cogstate_redis.cli.live.messages import parts_of
 from cogstate_redis.cli.live.wording import clock, gist, plain, step_label
+from cogstate_redis.cli.output import json_bytes
 
 _LONGEST_VALUE = 100
 
 
-def _escape(character: str) -> str:
-    units = character.encode("utf-16-be", "surrogatepass").hex()
-    return "".join(f"\\u{units[at : at + 4]}" for at in range(0, len(units), 4))
-
-
 def _json(record: dict[str, Any]) -> str:
-    return UNSAFE.sub(
-        lambda found: _escape(found[0]), orjson.dumps(record, option=orjson.OPT_UTC_Z).decode()
-    )
+    return json_bytes(record).decode().removesuffix("\n")
 
 
 def _described(step: Operation) -> str:

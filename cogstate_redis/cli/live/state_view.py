@@ -21,7 +21,8 @@ from cogstate_redis.cli.live.widgets import (
     name_cell,
     sparkline,
 )
-from cogstate_redis.cli.live.wording import counted, gist, member, number, plain
+from cogstate_redis.cli.live.wording import gist, member, number, plain
+from cogstate_redis.cli.output import counted
 
 _COLLECTIONS = {
     "stream_outputs": Keyed,

@@ -11,7 +11,8 @@ from rich.text import Text
 from cogstate_redis.cli.live.digest import Digest, Keyed, Tail
 from cogstate_redis.cli.live.messages import Part, parts_of
 from cogstate_redis.cli.live.widgets import FAINT, Band, Box, cell, last, line
-from cogstate_redis.cli.live.wording import counted, gist, member, number, plain
+from cogstate_redis.cli.live.wording import gist, member, number, plain
+from cogstate_redis.cli.output import counted
 
 _ROLE_COLOURS = {"user": "bold cyan", "assistant": "bold green"}
 _LABEL = 9

@@ -35,11 +35,6 @@ def number(value: Any) -> float | None:
     return float(value) if type(value) in (int, float) else None
 
 
-def counted(count: int, noun: str) -> str:
-    """Such as "1 file" or "1,200 files"."""
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
 def clock(moment: datetime) -> str:
     """The local time of day."""
     return moment.astimezone().strftime("%H:%M:%S")

@@ -12,8 +12,8 @@ from langgraph.checkpoint.serde.base import SerializerProtocol
 from cogstate_redis._effects import Op
 from cogstate_redis._ops import arguments
 from cogstate_redis._ops.session import Target
-from cogstate_redis._ops.together import together
-from cogstate_redis.errors import CogStateError, VersionConflict
+from cogstate_redis._ops.together import results_of, together
+from cogstate_redis.errors import VersionConflict
 from cogstate_redis.integrations.langgraph import _pages
 from cogstate_redis.integrations.langgraph._layout import Record, Span, unpack, word
 from cogstate_redis.integrations.langgraph._pages import BARE, MAX_RECORDS, WHOLE, WRITES, Page
@@ -107,12 +107,7 @@ class Listing:
                 if len(reads) == self._left:
                     rest = self._rest.below(record.member)
                     break
-        pages = []
-        for outcome in (yield from together(reads)):
-            if isinstance(outcome, CogStateError):
-                raise outcome
-            pages.append(outcome)
-        return pages, rest
+        return results_of((yield from together(reads))), rest
 
 
 def delta_history(

@@ -8,9 +8,9 @@ from typing import NamedTuple, TypeAlias
 from cogstate_redis._effects import Op
 from cogstate_redis._ops import copies, read
 from cogstate_redis._ops.session import Target
-from cogstate_redis._ops.together import together
+from cogstate_redis._ops.together import results_of, together
 from cogstate_redis._ops.write import UNGUARDED, delete
-from cogstate_redis.errors import CogStateError, InvalidInput
+from cogstate_redis.errors import InvalidInput
 from cogstate_redis.integrations.langgraph import _pages
 from cogstate_redis.integrations.langgraph._layout import Span, text_of, word
 from cogstate_redis.integrations.langgraph._threads import Threads
@@ -133,12 +133,7 @@ def delete_for_runs(threads: Threads, run_ids: Iterable[object]) -> Op[None]:
     runs = {word(each) for each in _ids(run_ids, "run_ids")} - {b""}
     targets = (yield from threads.all()) if runs else []
     outcomes = yield from together([_plan_for_runs(target, runs) for target in targets])
-    plans = []
-    for target, outcome in zip(targets, outcomes, strict=True):
-        if isinstance(outcome, CogStateError):
-            raise outcome
-        plans.append((target, *outcome))
-    for target, doomed, links in plans:
+    for target, (doomed, links) in zip(targets, results_of(outcomes), strict=True):
         if doomed:
             yield from _drop(target, doomed, links, (yield from _writes(target)))
 
